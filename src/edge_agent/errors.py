@@ -1,0 +1,19 @@
+"""The one error that is the user's to fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(ValueError):
+    """Bad input. The message names the file, the place and the fix; commands print it and exit 2."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that helps with an unknown name: the closest known one, or else the choices."""
+    choices = list(known)
+    by_lowercase = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(name.lower(), by_lowercase, n=1):
+        return f"Did you mean {by_lowercase[close[0]]!r}?"
+    if not choices:
+        return "There are none."
+    return f"Choose from: {', '.join(choices[:30])}{', ...' if len(choices) > 30 else ''}."

@@ -1,0 +1,157 @@
+"""What the commands and the daemon ask of a model, whatever its kind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from edge_agent.errors import UserError
+from edge_agent.models import file
+from edge_agent.payloads import Flag
+from edge_agent.settings import Section, Zone
+from edge_agent.table import Table
+
+Readings = Mapping[str, float | None]
+Arrays = Mapping[str, NDArray[Any]]
+
+
+class Score(Section):
+    """A loss on held-out days, beside the baselines' loss on the same rows. Lower is better."""
+
+    target: str
+    horizon_min: int
+    metric: str
+    loss: float
+    baselines: dict[str, float]
+    accuracy: float | None = None
+    days: int
+
+    @property
+    def beats_baselines(self) -> bool:
+        return all(self.loss < baseline for baseline in self.baselines.values())
+
+
+class Card(Section):
+    """What every model says about itself."""
+
+    kind: str
+    targets: tuple[str, ...]
+    inputs: tuple[str, ...]
+    """The sensors that it reads, apart from its targets."""
+    horizons: tuple[int, ...] = Field(min_length=1)
+    """Minutes ahead, ascending."""
+    zone: Zone
+    lookback: float = Field(0, ge=0)
+    """Seconds of the past that a prediction reads."""
+    units: dict[str, str] = Field(default_factory=dict)
+    flags: tuple[Flag, ...] = ()
+    """Carried by all of its predictions."""
+    trained_from: float | None = None
+    trained_to: float | None = None
+    rows: int = 0
+    scores: tuple[Score, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Sentences about the training that its user should read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """A model's answer for one horizon. `prediction["posterior"]` reads one of its values."""
+
+    horizon_min: int
+    values: Mapping[str, Any]
+    """The kind's own part of the payload: EnergyValues, EstimateValues or RiskValues."""
+    missing: Sequence[str] = ()
+    flags: Sequence[Flag] = ()
+    blind: bool = False
+    """No sensor at all was available."""
+
+    def __getitem__(self, key: str) -> Any:
+        return self.values[key]
+
+
+class Verdict(NamedTuple):
+    """How one prediction did once the truth arrived, beside a baseline."""
+
+    metric: str
+    loss: float
+    baseline: str
+    baseline_loss: float
+    hit: bool | None = None
+    baseline_hit: bool | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A titled table, for the terminal or a report."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    notes: Sequence[str] = field(default=())
+
+
+class Model(ABC):
+    card: Card
+
+    @abstractmethod
+    def predict_latest(self, recent: Table, *, clock_trusted: bool = True) -> list[Prediction]:
+        """One prediction per horizon, made at the table's last row. Earlier rows are the past."""
+
+    @abstractmethod
+    def predict_table(self, table: Table) -> dict[int, dict[str, NDArray[Any]]]:
+        """For each horizon, the columns that `edge-agent predict` prints, with an entry per row."""
+
+    @abstractmethod
+    def describe(self) -> list[Listing]:
+        """What `edge-agent show` prints beyond the card."""
+
+    @abstractmethod
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        """Everything but the card, as JSON metadata and arrays."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, card: Card, metadata: Mapping[str, Any], arrays: Arrays) -> Self:
+        """The inverse of `dump`. Raises ValueError or KeyError if the parts don't make a sound model."""
+
+    def judge(self, prediction: Prediction, made_with: Readings, truth: Readings) -> Verdict | None:
+        """Score a prediction against the readings at its `valid_at`; None if they can't tell."""
+        return None
+
+    def predict(self, readings: Readings, *, time: float | None = None, horizon: int | None = None) -> Prediction:
+        """Predict from one dict of readings, for the nearest horizon unless one is given.
+
+        Whatever is absent counts as missing: other sensors, the past and, without `time`, the calendar.
+        """
+        index = self.horizon_index(horizon)
+        sensors = (*self.card.inputs, *self.card.targets)
+        values = np.array([readings.get(name) for name in sensors], dtype=float)
+        values[~np.isfinite(values)] = np.nan
+        table = Table(np.array([time or 0.0]), dict(zip(sensors, values[:, None], strict=True)), self.card.zone)
+        return self.predict_latest(table, clock_trusted=time is not None)[index]
+
+    def horizon_index(self, horizon: int | None) -> int:
+        if horizon is not None and horizon not in self.card.horizons:
+            raise UserError(f"The model has no horizon {horizon}. It has {list(self.card.horizons)}.")
+        return 0 if horizon is None else self.card.horizons.index(horizon)
+
+    @cached_property
+    def id(self) -> str:
+        """Eight hex digits that change with the model's contents."""
+        return file.fingerprint(*self._contents())
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model file, replacing an old one atomically."""
+        file.write(Path(path), *self._contents())
+
+    def _contents(self) -> tuple[dict[str, Any], Arrays]:
+        metadata, arrays = self.dump()
+        return {"card": self.card.model_dump(mode="json"), "model": metadata}, arrays

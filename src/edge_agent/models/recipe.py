@@ -1,0 +1,42 @@
+"""How to train a model. A site's [models.NAME], `train`'s options and the library's keywords are all this."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from edge_agent.settings import Section, SitePath
+from edge_agent.times import DAY
+
+MAX_HORIZON_MIN = 24 * 60
+FIRST_TRAINING_AFTER = 3 * DAY
+
+
+def _split_commas(value: object) -> object:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+CommaSeparated = BeforeValidator(_split_commas)
+"""Lets a list also be written as "a,b,c", as it is on the command line."""
+
+Names = Annotated[tuple[str, ...], CommaSeparated]
+Horizons = Annotated[
+    tuple[Annotated[int, Field(ge=0, le=MAX_HORIZON_MIN)], ...],
+    CommaSeparated,
+    Field(min_length=1),
+    AfterValidator(lambda minutes: tuple(sorted(set(minutes)))),
+]
+
+
+class Recipe(Section):
+    """The settings that all kinds share. Each kind adds its own."""
+
+    kind: str
+    """`energy`, `climate`, `sequence` or `risk`."""
+    target: Names = ()
+    """The sensor to predict; a list for kinds that take several."""
+    file: SitePath | None = None
+    """A ready model, which is never replaced. Without it the daemon trains its own."""
+    inputs: Names | None = None
+    """The sensors to learn from. By default, all that the kind may use."""
+    horizons: Horizons | None = None
+    """Minutes ahead, up to a day. By default, the kind's own, as far as the data's step allows."""

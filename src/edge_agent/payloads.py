@@ -1,0 +1,290 @@
+"""The shape of everything published. The JSON Schemas and the reference are generated from these types."""
+
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict  # pydantic needs this one on Python 3.11
+
+Flag = Literal["provisional", "extrapolating", "unreliable", "clock", "illustrative", "simulated"]
+Quality = Literal["good", "degraded", "blind"]
+AlertState = Literal["active", "clear", "unknown"]
+
+
+class Readings(TypedDict):
+    """Every sensor at one tick."""
+
+    time: str
+    """The tick, in UTC."""
+    expires: str
+    """After this time the message is stale."""
+    values: dict[str, float | None]
+    """Each sensor's value; null where it is missing."""
+    missing: dict[str, str]
+    """Why each null is missing."""
+
+
+class Envelope(TypedDict):
+    """What every prediction carries, whatever its kind."""
+
+    time: str
+    """When the prediction was made, in UTC."""
+    valid_at: str
+    """The time that it is about."""
+    expires: str
+    """After this time the message is stale."""
+    horizon_min: int
+    """Minutes from `time` to `valid_at`."""
+    quality: Quality
+    """`good` with nothing missing and no flag, `blind` with no sensor at all, otherwise `degraded`."""
+    missing: list[str]
+    """The sensors that the model reads and did not get."""
+    flags: list[Flag]
+    """Reasons for caution."""
+    model: str
+    """The model's id, which changes with its contents."""
+
+
+class Reason(TypedDict):
+    """An input that weighed on the answer."""
+
+    sensor: str
+    """The input's name."""
+    value: float
+    """Its value."""
+    weight: float
+    """Its evidence for the answer, as a natural-log odds ratio."""
+
+
+class EnergyValues(TypedDict):
+    interval: int
+    """The most probable interval, counted from 0."""
+    low: float | None
+    """Its lower edge, included; null for an open end."""
+    high: float | None
+    """Its upper edge; null for an open end."""
+    unit: str
+    """The unit of the edges and of `expected`."""
+    probability: float
+    """The probability of `interval`."""
+    posterior: list[float]
+    """The probability of each interval."""
+    edges: list[float]
+    """The boundaries between the intervals."""
+    expected: float
+    """The expected demand."""
+    because: list[Reason]
+    """The inputs that weighed most."""
+
+
+class Estimate(TypedDict):
+    """One target's value, with an 80% band."""
+
+    value: float | None
+    """The estimate; null where the model can give none."""
+    low: float | None
+    """The lower end of the band."""
+    high: float | None
+    """The upper end of the band."""
+    unit: str | None
+    """The target's unit, where known."""
+
+
+class EstimateValues(TypedDict):
+    values: dict[str, Estimate]
+    """The estimate for each target."""
+
+
+class RiskValues(TypedDict):
+    target: str
+    """The node that is reported."""
+    state: str
+    """Its most probable state."""
+    probability: float
+    """The probability of `state`."""
+    states: list[str]
+    """All of its states."""
+    posterior: list[float]
+    """The probability of each state."""
+    evidence: dict[str, str | None]
+    """The observed state of each node that is bound to sensors; null with too little data."""
+
+
+class EnergyPrediction(Envelope, EnergyValues):
+    """A prediction of an `energy` model."""
+
+
+class EstimatePrediction(Envelope, EstimateValues):
+    """A prediction of a `climate` or `sequence` model."""
+
+
+class RiskPrediction(Envelope, RiskValues):
+    """A prediction of a `risk` model."""
+
+
+class Demand(TypedDict):
+    """The billing block in progress. A null is unknown."""
+
+    time: str
+    """The tick, in UTC."""
+    expires: str
+    """After this time the message is stale."""
+    block_start: str
+    """When the block began."""
+    block_end: str
+    """When it closes."""
+    limit_kw: float | None
+    """The limit that applies to this block; null where none does."""
+    mean_kw: float | None
+    """The block's mean so far."""
+    projected_kw: float | None
+    """Its mean at the close, if the present demand goes on."""
+    headroom_kw: float | None
+    """The load that can be added for the rest of the block without passing the limit."""
+    month_peak_kw: float | None
+    """The highest mean of a closed block in this calendar month."""
+    probability: float | None
+    """The chance that this block, or one in the next hour, passes the limit."""
+    method: Literal["model", "projection"]
+    """Where `probability` comes from."""
+
+
+class Alert(TypedDict):
+    """One alert."""
+
+    state: AlertState
+    """`unknown` whenever the daemon can't tell."""
+    since: NotRequired[str]
+    """When it became active."""
+    detail: NotRequired[str]
+    """A sentence for people."""
+    sensors: NotRequired[list[str]]
+    """The sensors concerned."""
+    models: NotRequired[list[str]]
+    """The models concerned."""
+    excess_kw: NotRequired[float]
+    """The metered demand less what the sensors explain."""
+    noticeable_kw: NotRequired[float]
+    """The smallest lasting load that this alert can notice."""
+
+
+class Alerts(TypedDict):
+    """Every alert, by its fixed name."""
+
+    time: str
+    """The tick, in UTC."""
+    expires: str
+    """After this time the message is stale."""
+    peak_likely: Alert
+    """The tariff's limit will probably be passed within the hour."""
+    unexpected_demand: Alert
+    """The meter stays above or below what the sensors explain."""
+    sensor_dead: Alert
+    """A sensor has been missing for a while."""
+    sensor_drift: Alert
+    """A probe stays away from what a climate model expects."""
+    model_unreliable: Alert
+    """A model is losing to its baseline."""
+
+
+class SourceHealth(TypedDict):
+    """A Modbus bus, or a broker that sensors publish to."""
+
+    state: Literal["ok", "degraded", "down"]
+    """`degraded` when some of its devices don't answer."""
+    detail: str | None
+    """What is wrong."""
+
+
+class OutputHealth(TypedDict):
+    """A connection that messages leave by."""
+
+    connected: bool
+    """Whether the broker has accepted the connection."""
+    detail: str | None
+    """Why not."""
+    depth: int
+    """Ticks in the outbox that still wait for this output."""
+    dropped: int
+    """Ticks that it will never get, since the daemon started."""
+
+
+class StorageHealth(TypedDict):
+    """The state folder."""
+
+    state: Literal["ok", "failing"]
+    """Whether the last write succeeded."""
+    detail: str | None
+    """What is wrong, or what was set aside."""
+    dropped: int
+    """Ticks that could not be stored, since the daemon started."""
+
+
+class LiveScore(TypedDict):
+    """How one horizon has done lately, beside its baseline."""
+
+    count: int
+    """The predictions that were scored."""
+    metric: str
+    """What `loss` measures."""
+    loss: float
+    """The model's mean loss."""
+    baseline: str
+    """The baseline's name."""
+    baseline_loss: float
+    """The baseline's mean loss."""
+    accuracy: float | None
+    """The share of right intervals."""
+    baseline_accuracy: float | None
+    """The baseline's share of right intervals."""
+
+
+class ModelHealth(TypedDict):
+    """One model."""
+
+    kind: str
+    """The model's kind."""
+    state: Literal["learning", "training", "predicting", "failed"]
+    """`learning` and `training` come before the first model."""
+    detail: str | None
+    """What it waits for, or how its last training went."""
+    days_needed: float | None
+    """Days of data still needed for the first training."""
+    progress: float | None
+    """The share of that data which is recorded."""
+    model: str | None
+    """The id of the model in use."""
+    trained_to: str | None
+    """The end of its training data."""
+    scores: dict[str, LiveScore]
+    """Live scores, by `now`, `15min` and so on."""
+
+
+class ClockHealth(TypedDict):
+    """The gateway's clock."""
+
+    synchronised: bool
+    """Whether a time source vouches for it."""
+    trusted: bool
+    """Whether it is synchronised, or at least not earlier than the last stored tick."""
+
+
+class Health(TypedDict):
+    """The daemon's own state."""
+
+    time: str
+    """The tick, in UTC."""
+    expires: str
+    """After this time the message is stale."""
+    version: str
+    """The release of edge-agent."""
+    ticks: int
+    """Ticks since the daemon started."""
+    clock: ClockHealth
+    """The gateway's clock."""
+    sources: dict[str, SourceHealth]
+    """Each bus and sensor broker."""
+    outputs: dict[str, OutputHealth]
+    """Each output, with its outbox depth."""
+    storage: StorageHealth
+    """The state folder."""
+    models: dict[str, ModelHealth]
+    """Each model's state and live score."""

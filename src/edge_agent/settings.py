@@ -1,0 +1,97 @@
+"""What every section of the site file is built from."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+)
+
+from edge_agent.errors import UserError
+from edge_agent.times import format_duration, get_zone, parse_duration
+
+MAX_TOML_BYTES = 10_000_000
+
+
+class Section(BaseModel):
+    """A table of settings. A field's docstring is its reference text."""
+
+    # Validators are built on first use, so that the daemon pays only for the sections that it has.
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+def _seconds(value: object) -> float:
+    if not isinstance(value, str):
+        raise UserError(f'A duration needs a unit and quotes, such as "{value}s" or "{value}m".')
+    return parse_duration(value)
+
+
+def _from_site_folder(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", ""), path.expanduser())
+
+
+def _known_zone(name: str) -> str:
+    get_zone(name)
+    return name
+
+
+Duration = Annotated[
+    float,
+    BeforeValidator(_seconds),
+    PlainSerializer(format_duration),
+    WithJsonSchema({"type": "string", "format": "duration with a unit"}),
+]
+"""Seconds, written with a unit: "500ms", "15m"."""
+
+SitePath = Annotated[Path, AfterValidator(_from_site_folder), Field(validate_default=True)]
+"""A path that, if relative, starts at the folder of the file that names it."""
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def validate(section: type[S], data: Mapping[str, Any], *, source: Path | None = None) -> S:
+    """Check settings, and turn every fault into one message that says where it is."""
+    try:
+        return section.model_validate(data, context={"folder": source.absolute().parent} if source else None)
+    except ValidationError as error:
+        faults = [_describe(fault) for fault in error.errors()]
+        lead = f"{source}: " if source else ""
+        raise UserError(lead + "\n  ".join(dict.fromkeys(faults[:10]))) from None
+
+
+def _describe(fault: Mapping[str, Any]) -> str:
+    place = ".".join(str(part) for part in fault["loc"])
+    if fault["type"] == "extra_forbidden":
+        problem = "Unknown key. Check its spelling, or remove it."
+    elif fault["type"] == "missing":
+        problem = "This key is required."
+    else:
+        problem = fault["msg"].removeprefix("Value error, ")
+    return f"{place}: {problem}" if place else problem
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise UserError(f"it is larger than {MAX_TOML_BYTES // 1_000_000} MB")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}: this is not valid TOML: {error}.") from None

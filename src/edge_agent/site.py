@@ -1,0 +1,98 @@
+"""The site file."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+
+from edge_agent.advice.settings import AlertSettings, TariffSettings
+from edge_agent.errors import UserError, did_you_mean
+from edge_agent.history.settings import HistorySettings
+from edge_agent.models import kinds
+from edge_agent.models.recipe import Recipe
+from edge_agent.mqtt.settings import HomeAssistantSettings, MqttSettings, SparkplugSettings, TopicLevel
+from edge_agent.settings import Duration, Section, SitePath, Zone, read_toml, validate
+from edge_agent.sources.settings import SourceSettings
+from edge_agent.times import HOUR, MINUTE
+
+FIXED_TOPICS = ("status", "health", "readings", "demand", "alerts", "backlog", "scalar")
+
+
+class SiteSettings(Section):
+    """The site as a whole."""
+
+    name: TopicLevel
+    """The site's name, as it appears in topics."""
+    timezone: Zone = "UTC"
+    """The zone of the site's wall clock, such as "Europe/Madrid"."""
+    period: Duration = Field(MINUTE, ge=1, le=HOUR)
+    """Time between ticks, from "1s" to "1h"."""
+    state_dir: SitePath = Path("state")
+    """The folder for history, outbox and self-trained models."""
+
+
+def _host_and_port(listen: str) -> str:
+    port = listen.rpartition(":")[2]
+    if not port.isdecimal() or int(port) > 65535:
+        raise UserError(f'{listen!r} is not an address to listen on. Write it like "127.0.0.1:8080".')
+    return listen
+
+
+class WebSettings(Section):
+    """The read-only status page."""
+
+    listen: Annotated[str, AfterValidator(_host_and_port)] = "127.0.0.1:8080"
+    """Address and port. A port alone means loopback. The page has no login."""
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def _recipe_of_its_kind(settings: Any, info: ValidationInfo) -> Any:
+    if not isinstance(settings, Mapping):
+        return settings
+    settings = {"kind": "energy", **settings}
+    if settings["kind"] not in kinds.PUBLIC_KINDS:
+        raise UserError(f"Unknown kind {settings['kind']!r}. {did_you_mean(str(settings['kind']), kinds.PUBLIC_KINDS)}")
+    return kinds.recipe_type(settings["kind"]).model_validate(settings, context=info.context)
+
+
+class Site(SourceSettings):
+    """A site file. Unknown keys are refused, and relative paths start at the file's folder."""
+
+    site: SiteSettings
+    mqtt: MqttSettings
+    models: dict[TopicLevel, Annotated[Recipe, BeforeValidator(_recipe_of_its_kind)]] = Field(default_factory=dict)
+    history: HistorySettings = Field(default_factory=HistorySettings)
+    tariff: TariffSettings | None = None
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
+    sparkplug: SparkplugSettings | None = None
+    homeassistant: HomeAssistantSettings | None = None
+    web: WebSettings | None = None
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        for name, recipe in self.models.items():
+            if name.lower() in FIXED_TOPICS:
+                raise UserError(f"models.{name}: {name!r} is a fixed topic. Give the model another name.")
+            if recipe.file is None:
+                if not recipe.target:
+                    raise UserError(f"models.{name}: Give the sensor to predict as `target`, or a model as `file`.")
+                self._require_sensors(f"models.{name}.target", recipe.target)
+        if self.tariff:
+            self._require_sensors("tariff", self.tariff.sensors)
+        return self
+
+    def _require_sensors(self, place: str, names: tuple[str, ...]) -> None:
+        for name in names:
+            if name not in self.all_sensors:
+                raise UserError(f"{place}: There is no sensor {name!r}. {did_you_mean(name, self.all_sensors)}")
+
+
+def load_site(path: str | PathLike[str]) -> Site:
+    """Read and check a site file."""
+    return validate(Site, read_toml(Path(path)), source=Path(path))

@@ -1,0 +1,80 @@
+"""Readings in memory: a frame is one tick, a table is many."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.errors import UserError, did_you_mean
+from edge_agent.times import DAY, MINUTE, wall_clock
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """Every sensor of a site at one tick."""
+
+    time: float
+    values: Mapping[str, float | None]
+    """Finite numbers, or None where missing."""
+    missing: Mapping[str, str] = field(default_factory=dict)
+    """The reason for each None."""
+    ages: Mapping[str, float] = field(default_factory=dict)
+    """Seconds since the sample, for the sensors that were not read in this tick."""
+    clock_trusted: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Sensor columns over strictly ascending times. NaN is missing."""
+
+    times: Floats
+    columns: Mapping[str, Floats]
+    zone: str = "UTC"
+    """The clock that hours and days are counted in."""
+    units: Mapping[str, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def require(self, names: Iterable[str]) -> None:
+        """Refuse a name that is not a column."""
+        for name in names:
+            if name not in self.columns:
+                raise UserError(f"There is no column {name!r}. {did_you_mean(name, self.columns)}")
+
+    def column(self, name: str) -> Floats:
+        """The column; a sensor that the table lacks is missing throughout."""
+        return self.columns[name] if name in self.columns else np.full(len(self), np.nan)
+
+    def rows(self, index: slice | NDArray[Any]) -> Self:
+        columns = {name: values[index] for name, values in self.columns.items()}
+        return replace(self, times=self.times[index], columns=columns)
+
+    def between(self, start: float = -np.inf, end: float = np.inf) -> Self:
+        """The rows from `start` up to, not including, `end`."""
+        return self.rows(slice(*np.searchsorted(self.times, [start, end])))
+
+    def select(self, names: Iterable[str]) -> Self:
+        return replace(self, columns={name: self.column(name) for name in names})
+
+    def step(self) -> float:
+        """The usual number of seconds between rows."""
+        return float(np.median(np.diff(self.times))) if len(self) > 1 else MINUTE
+
+    def days(self) -> Ints:
+        """Each row's local day, counted from 1970."""
+        return (wall_clock(self.times, self.zone) // DAY).astype(np.intp)
+
+    def at(self, name: str, times: Floats, max_age: float) -> Floats:
+        """The column in the latest row at or before each time, if that row is at most `max_age` old."""
+        if not len(self):
+            return np.full(len(times), np.nan)
+        latest = self.times.searchsorted(times, side="right") - 1
+        fresh = (latest >= 0) & (times - self.times[latest] <= max_age)
+        return np.where(fresh, self.column(name)[latest], np.nan)

@@ -1,0 +1,81 @@
+"""Durations, zones and stamps. Inside the program a time is seconds since 1970 UTC, as a float."""
+
+import re
+from datetime import UTC, datetime, tzinfo
+from functools import cache
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.errors import UserError
+
+MINUTE = 60
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+_UNITS = {"y": 365 * DAY, "w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": 1, "ms": 0.001}
+_DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|min|[ywdhms])\s*")
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in a text such as "500ms", "15m" or "1h30m"."""
+    lowered = text.strip().lower()
+    if not lowered or _DURATION_PART.sub("", lowered):
+        raise UserError(f'{text!r} is not a duration. Write it like "500ms", "30s", "15m", "2h" or "7d".')
+    parts = _DURATION_PART.findall(lowered)
+    return sum(float(number) * _UNITS[unit.removesuffix("in")] for number, unit in parts)
+
+
+def format_duration(seconds: float) -> str:
+    """The duration in the largest unit that divides it, up to days."""
+    unit = next((unit for unit in "dhm" if seconds and seconds % _UNITS[unit] == 0), "s")
+    return f"{seconds / _UNITS[unit]:g}{unit}"
+
+
+@cache
+def get_zone(name: str) -> tzinfo:
+    """The zone for an IANA name, or for a fixed offset such as "+08:00"."""
+    try:
+        if name.startswith(("+", "-")):
+            return datetime.strptime(name, "%z").tzinfo or UTC
+        return ZoneInfo(name)
+    except (ValueError, OSError, ZoneInfoNotFoundError):
+        raise UserError(
+            f'{name!r} is not a time zone. Use a name such as "Europe/Madrid" or an offset such as "+01:00".'
+        ) from None
+
+
+def format_time(time: float, zone: str | None = None) -> str:
+    """ISO 8601 to the second: in UTC with a Z, or with the zone's offset."""
+    moment = datetime.fromtimestamp(time, get_zone(zone) if zone else UTC)
+    text = moment.isoformat(timespec="seconds")
+    return text if zone else text.replace("+00:00", "Z")
+
+
+def parse_time(text: str, zone: str = "UTC") -> float:
+    """An ISO 8601 date or stamp. Without an offset it is the wall clock of `zone`."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise UserError(f"{text!r} is not a time. Write it like 2027-01-31 or 2027-01-31T14:30.") from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=get_zone(zone))).timestamp()
+
+
+def utc_offset(time: float, zone: str) -> float:
+    """Seconds that the zone's wall clock is ahead of UTC at that time."""
+    offset = datetime.fromtimestamp(time, get_zone(zone)).utcoffset()
+    return offset.total_seconds() if offset else 0.0
+
+
+def wall_clock(times: NDArray[np.float64], zone: str) -> NDArray[np.float64]:
+    """Times shifted by the zone's offset, so that `// DAY` is the local day and `% DAY` the time of day."""
+    if len(times) <= 8:
+        return np.array([time + utc_offset(time, zone) for time in times.tolist()])
+    # An offset changes at most once a day, so only the rows of those days are looked up one by one.
+    days, day_of_row = np.unique(times // DAY, return_inverse=True)
+    at_start, at_end = (np.array([utc_offset(day * DAY, zone) for day in days + shift]) for shift in (0, 1))
+    offsets = at_start[day_of_row]
+    changing = (at_start != at_end)[day_of_row]
+    offsets[changing] = [utc_offset(time, zone) for time in times[changing].tolist()]
+    return np.asarray(times + offsets)

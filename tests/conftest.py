@@ -1,0 +1,17 @@
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The tests already run side by side.
+
+import pytest
+from hypothesis import settings
+
+from tests.support.mosquitto import Mosquitto
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    with Mosquitto(tmp_path) as broker:
+        yield broker
