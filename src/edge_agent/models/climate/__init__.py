@@ -1,0 +1,1 @@
+"""Inside climate from the weather: a perceptron with one tanh layer, trained by Levenberg-Marquardt."""
