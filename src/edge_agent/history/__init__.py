@@ -1,0 +1,1 @@
+"""The state folder: history, the outbox, and the thread that writes them."""

@@ -1,0 +1,1 @@
+"""Broker settings, and the one supervised connection that sensors and outputs share."""

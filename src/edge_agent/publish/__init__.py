@@ -1,0 +1,1 @@
+"""From a tick to the broker: plain JSON, scalars, Home Assistant and Sparkplug B."""

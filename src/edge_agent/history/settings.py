@@ -1,0 +1,13 @@
+"""The site file's section about history."""
+
+from pydantic import Field
+
+from edge_agent.settings import Duration, Section
+from edge_agent.times import DAY
+
+
+class HistorySettings(Section):
+    """The recorded readings."""
+
+    retention: Duration = Field(730 * DAY, ge=DAY)
+    """How many recorded days to keep, counted in running time: a wrong clock or an import deletes nothing."""
