@@ -1,0 +1,217 @@
+"""Buses, and where on them a value lives."""
+
+import struct
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
+
+from edge_agent.errors import UserError
+from edge_agent.settings import Duration, Section
+from edge_agent.times import MINUTE
+
+MAX_REGISTERS = 125  # The protocol's limit for one request.
+FORMATS = {
+    "int16": "h",
+    "uint16": "H",
+    "int32": "i",
+    "uint32": "I",
+    "int64": "q",
+    "uint64": "Q",
+    "float32": "f",
+    "float64": "d",
+}
+BIT_TABLES = ("coil", "discrete")
+_TABLE_OF_DIGIT = {"0": "coil", "1": "discrete", "3": "input", "4": "holding"}
+
+
+def _lower(text: object) -> object:
+    return text.lower() if isinstance(text, str) else text
+
+
+def _upper(text: object) -> object:
+    return text.upper() if isinstance(text, str) else text
+
+
+def _not_zero(scale: float) -> float:
+    if scale == 0:
+        raise UserError("A scale of 0 would turn every reading into the same number.")
+    return scale
+
+
+TableName = Annotated[Literal["input", "holding", "coil", "discrete"], BeforeValidator(_lower)]
+TypeName = Annotated[
+    Literal["int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"], BeforeValidator(_lower)
+]
+Order = Annotated[Literal["ABCD", "CDAB", "BADC", "DCBA"], BeforeValidator(_upper)]
+Address = Annotated[StrictInt, Field(ge=0, le=0xFFFF)]
+UnitId = Annotated[StrictInt, Field(ge=0, le=255)]
+Scale = Annotated[float, AfterValidator(_not_zero)]
+
+
+class Endpoint(NamedTuple):
+    """A bus's URL, taken apart."""
+
+    scheme: str
+    place: str
+    """A host, or the path of a serial port."""
+    port: int = 0
+    baud: int = 9600
+    parity: str = "N"
+    stop: int = 1
+
+
+def parse_endpoint(url: str) -> Endpoint:
+    try:
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("tcp", "rtu+tcp") and parts.hostname and not (parts.query or parts.path.strip("/")):
+            parts.hostname.encode("idna")
+            return Endpoint(parts.scheme, parts.hostname, parts.port or 502)
+        line = {"baud": "9600", "parity": "N", "stop": "1"} | dict(parse_qsl(parts.query.lower(), strict_parsing=True))
+        baud, parity, stop = int(line.pop("baud")), line.pop("parity").upper(), int(line.pop("stop"))
+        usable = not line and 50 <= baud <= 4_000_000 and parity in ("N", "E", "O") and stop in (1, 2)
+        if parts.scheme == "serial" and parts.path and not parts.netloc and usable:
+            return Endpoint("serial", unquote(parts.path), 0, baud, parity, stop)
+    except ValueError:
+        pass
+    raise UserError(
+        f'{url!r} is not a bus address. Write it like "tcp://192.168.1.20:502", "rtu+tcp://192.168.1.21:4196" or '
+        '"serial:///dev/ttyUSB0?baud=9600&parity=N&stop=1" (parity N, E or O; stop 1 or 2).'
+    )
+
+
+def _bus_url(url: str) -> str:
+    parse_endpoint(url)
+    return url
+
+
+class BusSettings(Section):
+    """One Modbus connection, shared by all the units behind it."""
+
+    url: Annotated[str, AfterValidator(_bus_url)]
+    """`tcp://host:502`, `rtu+tcp://host:port` or `serial:///dev/serial/by-id/...?baud=9600&parity=N&stop=1`."""
+    timeout: Duration = Field(1.0, gt=0, le=MINUTE)
+    """How long a unit may take to answer."""
+    pause: Duration = Field(0.0, le=10)
+    """Silence before each request, for units that miss one sent straight after a reply."""
+    max_registers: int = Field(MAX_REGISTERS, ge=1, le=MAX_REGISTERS)
+    """The most registers in one request. A single value is never split."""
+    max_gap: int = Field(0, ge=0, le=MAX_REGISTERS)
+    """The most unused registers that a request may cross to join two values."""
+
+    @cached_property
+    def endpoint(self) -> Endpoint:
+        return parse_endpoint(self.url)
+
+
+class Companion(Section):
+    """A second register of the same unit."""
+
+    address: Address
+    """Its zero-based wire address."""
+    table: TableName | None = None
+    """Its table, if not the value's own."""
+
+
+class ScaleRegister(Companion):
+    """An int16 register that holds the value's scale."""
+
+    means: Literal["factor", "exponent", "decimals"]
+    """With n in the register, the value is multiplied by n, by 10^n or by 10^-n."""
+
+
+class StatusRegister(Companion):
+    """A register in which the device says whether its value is good."""
+
+    good: tuple[Address, ...] = Field((0,), min_length=1)
+    """The contents that mean good."""
+    mask: Address = 0xFFFF
+    """The bits to look at."""
+
+
+class HeartbeatRegister(Companion):
+    """A counter that keeps changing while the device's program runs."""
+
+    within: Duration = Field(5 * MINUTE, gt=0)
+    """The value is missing once the counter has stood still for this long."""
+
+
+class ModbusPoint(Section):
+    """A value in a Modbus unit."""
+
+    bus: str
+    """The name of a table under `[buses]`."""
+    unit: UnitId
+    """The unit (slave) id."""
+    table: TableName
+    """`input` (function 4), `holding` (3), `coil` (1) or `discrete` (2)."""
+    address: Address
+    """The zero-based wire address. In place of `table` and `address`, `reference = 40001` takes a manual's number."""
+    type: TypeName | None = None
+    """How the registers are read. Required, except for a coil, a discrete input or a `bit`."""
+    order: Order = "ABCD"
+    """Byte order: ABCD is high word first, CDAB low word first; BADC and DCBA also swap the bytes of each word."""
+    bit: Annotated[StrictInt, Field(ge=0, le=63)] | None = None
+    """Take this one bit, counted from 0 at the least significant."""
+    scale: Scale = 1.0
+    """The value is raw × scale + offset."""
+    offset: float = 0.0
+    """Added after scaling."""
+    missing: tuple[StrictInt | float, ...] = ()
+    """Codes for "no value", such as 0x8000 or -9999, matched before scaling."""
+    scale_register: ScaleRegister | None = None
+    """A further scale that the device reports."""
+    status: StatusRegister | None = None
+    """The value is missing unless this register is good."""
+    heartbeat: HeartbeatRegister | None = None
+    """The value is missing unless this register keeps changing."""
+    max_registers: int = Field(MAX_REGISTERS, ge=1, le=MAX_REGISTERS)
+    """The most registers that this unit takes in one request, if fewer than the bus's limit."""
+
+    @property
+    def format(self) -> str:
+        """The type's letter in `struct`."""
+        return FORMATS[self.type or "uint16"]
+
+    @property
+    def width(self) -> int:
+        """The number of registers, or 1 for a coil."""
+        return struct.calcsize(">" + self.format) // 2
+
+    @property
+    def step(self) -> float | None:
+        """The least change that the value can show, where the type tells."""
+        return None if self.format in "fd" or self.scale_register else abs(self.scale)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _convert_reference(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict) or "reference" not in keys:
+            return keys
+        keys = dict(keys)
+        digits = str(keys.pop("reference")).zfill(5)
+        if "table" in keys or "address" in keys:
+            raise UserError("Give either `reference`, or `table` and `address`.")
+        if not (digits.isdecimal() and len(digits) <= 6 and digits[0] in _TABLE_OF_DIGIT and int(digits[1:])):
+            raise UserError(f"{digits} is not a reference. They start at 00001, 10001, 30001 and 40001 (or 400001).")
+        return keys | {"table": _TABLE_OF_DIGIT[digits[0]], "address": int(digits[1:]) - 1}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.table in BIT_TABLES:
+            if self.type or self.bit is not None or self.scale_register or self.order != "ABCD":
+                raise UserError(f"A {self.table} is one bit: remove `type`, `order`, `bit` and `scale_register`.")
+        elif self.type is None and self.bit is None:
+            raise UserError(f"Give the registers' `type`: {', '.join(FORMATS)}.")
+        bits = 16 * self.width
+        if self.bit is not None and (self.bit >= bits or self.format in "fd"):
+            raise UserError(
+                f"{self.type or 'A register'} has no bit {self.bit}. Bits count from 0, in an integer type."
+            )
+        if self.address + self.width > 0x10000:
+            raise UserError(f"A {self.type} at {self.address} runs past the last address, 65535.")
+        for code in self.missing:
+            if not (-(2 ** (bits - 1)) <= code < 2**bits and code == int(code)) and self.format not in "fd":
+                raise UserError(f"The `missing` code {code} can't occur in {bits} bits. Give it before scaling.")
+        return self

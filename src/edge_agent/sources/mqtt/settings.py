@@ -1,0 +1,76 @@
+"""Where in a broker's messages a value lives."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, WithJsonSchema, model_validator
+
+from edge_agent.errors import UserError
+from edge_agent.settings import Section, Zone
+from edge_agent.sources.modbus.settings import Scale
+
+
+def _one_topic(topic: str) -> str:
+    if not topic or not topic.isprintable() or len(topic) > 1000:
+        raise UserError("A topic is 1 to 1,000 printable characters.")
+    if "+" in topic or "#" in topic:
+        raise UserError(f"{topic!r} has a wildcard, which could mix the values of several devices. Give one topic.")
+    return topic
+
+
+def _keys(path: object) -> object:
+    if isinstance(path, str):
+        return [key for key in re.split(r"[.\[\]]", path.removeprefix("$.")) if key]
+    return [str(key) for key in path] if isinstance(path, list) else path
+
+
+Topic = Annotated[str, AfterValidator(_one_topic)]
+JsonPath = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_keys),
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": ["string", "integer"]}}]}),
+]
+
+
+class Availability(Section):
+    """A topic on which a device says whether it is there, usually its will."""
+
+    topic: Topic
+    """The topic. `online`, `true`, `on` and `1` mean there; anything else means gone."""
+    path: JsonPath = ()
+    """Where the word is, in a JSON payload."""
+
+
+class MqttPoint(Section):
+    """A value that a device publishes."""
+
+    topic: Topic
+    """The topic, without wildcards."""
+    path: JsonPath = ()
+    """Where the value is in a JSON payload: "ENERGY.Power[0]", or a list of keys if one holds a dot."""
+    scale: Scale = 1.0
+    """The value is raw × scale + offset."""
+    offset: float = 0.0
+    """Added after scaling."""
+    missing: tuple[float, ...] = ()
+    """Numbers that mean "no value", such as -127, matched before scaling."""
+    time_path: JsonPath = ()
+    """Where the time of the sample is: ISO 8601, or seconds, ms, µs or ns since 1970."""
+    time_optional: bool = False
+    """Whether a live message that lacks the time counts as measured on arrival."""
+    timezone: Zone | None = None
+    """The zone of a time without an offset, if not the site's."""
+    availability: Availability | None = None
+    """The value is missing while this topic says that the device is gone."""
+    hold: bool = False
+    """For a device that publishes only on change: the value lasts for as long as `availability` says it is there."""
+    broker: str | None = None
+    """The name of a table under `[brokers]`, if not the broker of `[mqtt]`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.hold and not self.availability:
+            raise UserError("`hold` needs `availability`, or a dead device would hold its last value for ever.")
+        if self.time_path and not self.path:
+            raise UserError("`time_path` needs a JSON payload: give the value's `path` too.")
+        return self
