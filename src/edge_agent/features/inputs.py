@@ -1,0 +1,158 @@
+"""What a model reads from a table: sensors now and earlier, trailing means, and the calendar.
+
+`Features.compute` is the one implementation for training, `predict` and the daemon. It never looks past a row's time.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Self, get_args
+
+import numpy as np
+
+from edge_agent.table import Floats, Ints, Table
+from edge_agent.times import DAY, HOUR, MINUTE, format_duration, wall_clock
+
+Kind = Literal["value", "change", "mean", "excess", "hour", "weekday", "month"]
+CALENDAR = ("hour", "weekday", "month")
+DEFAULT_MAX_AGE = 10 * MINUTE
+MAX_SECONDS = 31 * DAY
+
+_ROWS_AT_ONCE = 16_384
+_MEAN_DECIMALS = 6  # Running sums differ in their last digits with the row that they start from.
+
+
+class Input(NamedTuple):
+    """One number for each time.
+
+    - `value`: the sensor, `seconds` ago.
+    - `change`: the sensor now, less its value `seconds` ago.
+    - `mean`: the mean of its readings in the last `seconds`, the present one included.
+    - `excess`: the sensor now, less that mean.
+    - `hour` (from 0 to 24, with fractions), `weekday` (Monday is 0), `month` (1 to 12): the clock, `seconds` ahead.
+    """
+
+    kind: Kind
+    sensor: str = ""
+    seconds: float = 0
+
+    @property
+    def name(self) -> str:
+        """Such as `radiation`, `radiation[-1h]`, `radiation[mean 1h]` or `hour[+15m]`."""
+        span = format_duration(self.seconds)
+        if self.kind in CALENDAR:
+            return f"{self.kind}[+{span}]" if self.seconds else self.kind
+        if self.kind == "value":
+            return f"{self.sensor}[-{span}]" if self.seconds else self.sensor
+        return f"{self.sensor}[{self.kind} {span}]"
+
+
+def max_age_for(step: float) -> float:
+    """How old a row may be and still give a lag its value, for a model trained at this step."""
+    return max(DEFAULT_MAX_AGE, step)
+
+
+def calendar(kind: Kind, wall: Floats) -> Floats:
+    """A calendar input at wall-clock times."""
+    if kind == "hour":
+        return wall % DAY / HOUR
+    if kind == "weekday":
+        return (wall // DAY + 3) % 7  # 1970 began on a Thursday.
+    return (wall // DAY).astype(np.int64).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12 + 1.0
+
+
+class Features:
+    """A list of inputs, arranged so that all are computed in a few array operations."""
+
+    def __init__(self, inputs: Sequence[Input], zone: str, max_age: float = DEFAULT_MAX_AGE) -> None:
+        self.inputs = tuple(inputs)
+        self.zone = zone
+        self.max_age = max_age
+        self.sensors = tuple(dict.fromkeys(each.sensor for each in inputs if each.kind not in CALENDAR))
+        self._lagged = _Group(self, "value", "change")
+        self._averaged = _Group(self, "mean", "excess")
+        self._relative = _Group(self, "change", "excess")
+        self._calendar = [(column, each) for column, each in enumerate(inputs) if each.kind in CALENDAR]
+        self._longest_window = float(self._averaged.spans.max(initial=0))
+        longest_lag = float(self._lagged.spans.max(initial=0))
+        self.lookback = max(self._longest_window, longest_lag + max_age if longest_lag else 0)
+        """Seconds of the past that a row's inputs read."""
+
+    def compute(self, table: Table, rows: Ints | None = None, *, clock_trusted: bool = True) -> Floats:
+        """A (rows, inputs) matrix for the ascending row numbers given, or for all. NaN is missing."""
+        rows = np.arange(len(table)) if rows is None else rows
+        values = np.full((len(self.inputs), len(rows)), np.nan)
+        start = 0
+        while self.sensors and start < len(rows):
+            end = int(rows.searchsorted(rows[start] + _ROWS_AT_ONCE))
+            self._read_sensors(table, rows[start:end], values[:, start:end])
+            start = end
+        if clock_trusted:
+            times = table.times[rows]
+            walls = {ahead: wall_clock(times + ahead, self.zone) for ahead in {e.seconds for _, e in self._calendar}}
+            for column, each in self._calendar:
+                values[column] = calendar(each.kind, walls[each.seconds])
+        return values.T
+
+    def latest(self, table: Table, *, clock_trusted: bool = True) -> Floats:
+        """The inputs at the table's last row."""
+        values: Floats = self.compute(table, np.array([len(table) - 1]), clock_trusted=clock_trusted)[0]
+        return values
+
+    def _read_sensors(self, table: Table, rows: Ints, out: Floats) -> None:
+        span = slice(table.times.searchsorted(table.times[rows[0]] - self.lookback), rows[-1] + 1)
+        times = table.times[span]
+        absent = np.full(len(times), np.nan)
+        readings = np.array([table.columns[name][span] if name in table.columns else absent for name in self.sensors])
+        rows = rows - span.start
+        out[self._lagged.columns] = self._lags(times, readings, times[rows])
+        if self._longest_window:
+            out[self._averaged.columns] = self._means(times, readings, rows)
+        relative = self._relative
+        out[relative.columns] = readings[relative.sensors, rows] - out[relative.columns]
+
+    def _lags(self, times: Floats, readings: Floats, now: Floats) -> Floats:
+        group = self._lagged
+        wanted = now - group.spans
+        latest = times.searchsorted(wanted, side="right") - 1
+        fresh = (latest >= 0) & (wanted - times[latest] <= self.max_age)
+        return np.where(fresh[group.span_of], readings[group.sensors, latest[group.span_of]], np.nan)
+
+    def _means(self, times: Floats, readings: Floats, rows: Ints) -> Floats:
+        group = self._averaged
+        first = times.searchsorted(times[rows] - group.spans, side="right")
+        skipped = first.min()
+        readings = readings[:, skipped:]
+        present = readings == readings
+        running = np.zeros((2, len(readings), readings.shape[1] + 1))
+        np.cumsum([np.where(present, readings, 0), present], axis=2, out=running[:, :, 1:])
+        begin, end = first[group.span_of] - skipped, rows + 1 - skipped
+        total, count = running[:, group.sensors, end] - running[:, group.sensors, begin]
+        means: Floats = total / np.where(count, count, np.nan)
+        return means.round(_MEAN_DECIMALS)
+
+    def dump(self) -> dict[str, Any]:
+        """As JSON, for a model file. The zone is on the model's card."""
+        return {"inputs": [list(each) for each in self.inputs], "max_age": self.max_age}
+
+    @classmethod
+    def restore(cls, stored: Mapping[str, Any], zone: str) -> Self:
+        """The inverse of `dump`. Raises ValueError, TypeError or KeyError on anything else."""
+        inputs = [Input(*each) for each in stored["inputs"]]
+        for each in inputs:
+            if each.kind not in get_args(Kind) or not isinstance(each.sensor, str):
+                raise ValueError(f"unknown input {list(each)}")
+        if not all(0 <= seconds <= MAX_SECONDS for seconds in (stored["max_age"], *(each.seconds for each in inputs))):
+            raise ValueError("an input's duration is out of range")
+        return cls(inputs, zone, stored["max_age"])
+
+
+class _Group:
+    """The inputs of some kinds, as index arrays that broadcast against a list of rows."""
+
+    def __init__(self, features: Features, *kinds: Kind) -> None:
+        members = {column: each for column, each in enumerate(features.inputs) if each.kind in kinds}
+        number = {sensor: index for index, sensor in enumerate(features.sensors)}
+        self.columns = np.array(list(members), dtype=np.intp)
+        self.sensors = np.array([number[each.sensor] for each in members.values()], dtype=np.intp)[:, None]
+        spans = sorted({each.seconds for each in members.values()})
+        self.spans = np.array(spans, dtype=float)[:, None]
+        self.span_of = np.array([spans.index(each.seconds) for each in members.values()], dtype=np.intp)

@@ -1,0 +1,1 @@
+"""Which interval the electric demand is in, and will be in."""

@@ -1,0 +1,50 @@
+"""The settings of an energy model."""
+
+from itertools import pairwise
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, field_validator
+
+from edge_agent.errors import UserError
+from edge_agent.models.recipe import CommaSeparated, Recipe
+
+MAX_INTERVALS = 16
+
+
+def _ascending(edges: tuple[float, ...]) -> tuple[float, ...]:
+    if not 0 < len(edges) < MAX_INTERVALS:
+        raise UserError(f"Give from 1 to {MAX_INTERVALS - 1} edges.")
+    if any(low >= high for low, high in pairwise(edges)):
+        raise UserError("Each edge must be above the one before it, with a point for decimals, such as 1.5,4,12.")
+    return edges
+
+
+class EnergyRecipe(Recipe):
+    """A model that gives the probability of each interval of demand."""
+
+    kind: str = "energy"
+    """`energy`."""
+    edges: Annotated[tuple[float, ...], CommaSeparated, AfterValidator(_ascending)] | None = None
+    """The boundaries between the intervals, ascending, in the target's unit. By default they are found."""
+    classifier: Literal["auto", "nb", "tan", "kdb"] = "auto"
+    """`auto` pools small networks chosen on held-out days. The others are the textbook models."""
+    k: int = Field(2, ge=0, le=8)
+    """For `kdb`: the most parents that an input has besides the class."""
+    intervals: Literal["open", "width", "frequency"] = "open"
+    """How edges are found: between the histogram's peaks, at equal widths, or at equal frequencies."""
+    interval_count: int = Field(4, ge=2, le=MAX_INTERVALS)
+    """How many intervals to find, where the data has them."""
+    standby: float | None = None
+    """Find the intervals without each day's start and end below this demand. The model still learns those hours."""
+    min_gain_ratio: float | None = Field(None, ge=0, le=1)
+    """Leave out the sensors whose gain ratio is at or under this."""
+
+    @field_validator("target")
+    @classmethod
+    def _one_target(cls, target: tuple[str, ...]) -> tuple[str, ...]:
+        if len(target) > 1:
+            raise UserError("An energy model has one target. Train a model for each.")
+        return target
+
+
+RECIPE = EnergyRecipe
