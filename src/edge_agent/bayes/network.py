@@ -1,0 +1,68 @@
+"""A discrete Bayesian network. Nodes and their states are counted from 0."""
+
+from collections.abc import Iterator, Sequence
+from graphlib import TopologicalSorter
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.integer]
+
+MISSING = -1
+
+
+class Network:
+    """Node i's table has the shape (*its parents' sizes, its own size), and sums to 1 along the last axis.
+
+    Raises ValueError if the parts don't fit; for a cycle, that is a `graphlib.CycleError`.
+    """
+
+    def __init__(self, parents: Sequence[Sequence[int]], tables: Sequence[Floats]) -> None:
+        self.parents = tuple(tuple(map(int, own)) for own in parents)
+        self.tables = tuple(np.ascontiguousarray(table, dtype=np.float64) for table in tables)
+        self.sizes: tuple[int, ...] = tuple(table.shape[-1] for table in self.tables)
+        self.families = tuple((*own, node) for node, own in enumerate(self.parents))
+        """For each node, the nodes along the axes of its table."""
+        for family, table in zip(self.families, self.tables, strict=True):
+            self._check(family, table)
+        self.order = tuple(TopologicalSorter(dict(enumerate(self.parents))).static_order())
+        """Parents before their children."""
+
+    def __len__(self) -> int:
+        return len(self.tables)
+
+    def _check(self, family: tuple[int, ...], table: Floats) -> None:
+        node = family[-1]
+        if len(set(family)) < len(family) or min(family) < 0 or max(family) >= len(self):
+            raise ValueError(f"node {node} has a repeated or unknown parent")
+        if table.shape != tuple(self.sizes[member] for member in family):
+            raise ValueError(f"the table of node {node} doesn't fit its parents")
+        if not (table.min() >= 0 and np.abs(table.sum(axis=-1) - 1).max() < 1e-6):
+            raise ValueError(f"the table of node {node} doesn't hold probabilities")
+
+
+def bit_set(nodes: Sequence[int]) -> int:
+    """Distinct nodes as the bits of an int, the form in which sets are quickest to combine and to look up."""
+    return sum([1 << node for node in nodes])
+
+
+def members(nodes: int) -> Iterator[int]:
+    """The nodes of a bit set, ascending."""
+    while nodes:
+        lowest = nodes & -nodes
+        yield lowest.bit_length() - 1
+        nodes ^= lowest
+
+
+def normalised(counts: Floats) -> Floats:
+    """Scaled to sum to 1 along the last axis; uniform where there is nothing to scale."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    shares: Floats = np.divide(counts, totals, out=np.full(counts.shape, 1 / counts.shape[-1]), where=totals > 0)
+    return shares
+
+
+def log(probabilities: Floats) -> Floats:
+    """The logarithm, where a probability of 0 is no cause for a warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities)
