@@ -1,0 +1,107 @@
+"""What the daemon asks each tick: the billed demand and every alert."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from edge_agent.advice.demand import DemandWatch
+from edge_agent.advice.faults import DeadSensors, DriftingSensors, UnreliableModels
+from edge_agent.advice.latch import Moment, cannot_tell, grace
+from edge_agent.advice.settings import AlertSettings, TariffSettings
+from edge_agent.advice.unexpected import Exclusion, UnexpectedDemand
+from edge_agent.models import kinds
+from edge_agent.models.base import Card, Prediction
+from edge_agent.models.recipe import Recipe
+from edge_agent.payloads import Alert
+from edge_agent.table import Frame, Table
+from edge_agent.times import HOUR, get_zone
+
+PEAK, LOAD = "_peak", "_load"
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    demand: dict[str, Any] | None
+    """payloads.Demand without `time` and `expires`; None with no tariff."""
+    alerts: dict[str, Alert]
+    exclusions: list[Exclusion]
+    """Spans to keep out of training."""
+
+
+def _with_counter(tariff: TariffSettings, counter: str | None) -> TariffSettings:
+    return tariff.model_copy(update={"counter": tariff.counter or counter})
+
+
+def recipes(
+    tariff: TariffSettings | None, models: Mapping[str, Recipe], cards: Mapping[str, Card], counter: str | None
+) -> dict[str, Recipe]:
+    """The internal models that a site needs. Without a tariff, the meter is the first energy model's target."""
+    if tariff:
+        tariff = _with_counter(tariff, counter)
+        return {
+            PEAK: kinds.make_recipe("peak", target=(tariff.meter,), tariff=tariff),
+            LOAD: kinds.make_recipe("load", target=(tariff.meter,), counter=tariff.counter),
+        }
+    for name, recipe in models.items():
+        meter = cards[name].targets if name in cards else recipe.target
+        if recipe.kind == "energy" and meter:
+            return {LOAD: kinds.make_recipe("load", target=meter[:1], counter=counter)}
+    return {}
+
+
+class Advisor:
+    def __init__(
+        self, tariff: TariffSettings | None, alerts: AlertSettings, *, zone: str, period: float, counter: str | None
+    ) -> None:
+        self._tariff = tariff and _with_counter(tariff, counter)
+        self._zone = zone
+        self._now = Moment(0, 0, period)
+        self._demand = self._tariff and DemandWatch(self._tariff, alerts, zone, period)
+        self._unexpected = UnexpectedDemand()
+        self._dead = DeadSensors(alerts)
+        self._drifting = DriftingSensors(alerts)
+        self._unreliable = UnreliableModels()
+
+    def history_needed(self, now: float) -> tuple[list[str], float]:
+        """The sensors that `warm` wants, and from when: this month's meter readings."""
+        if not self._tariff:
+            return [], now
+        today = datetime.fromtimestamp(now, get_zone(self._zone))
+        month = today.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+        return [name for name in (self._tariff.meter, self._tariff.counter) if name], month.timestamp() - HOUR
+
+    def warm(self, history: Table) -> None:
+        """Take up the block in progress and the month's peak after a restart."""
+        if self._demand:
+            self._demand.ledger.warm(history)
+
+    def step(
+        self,
+        frame: Frame,
+        predictions: Mapping[str, Sequence[Prediction]],
+        cards: Mapping[str, Card],
+        unreliable: Mapping[str, bool | None],
+    ) -> Advice:
+        now = self._advance(frame.time)
+        peak, load = (next(iter(predictions.get(name, ())), None) for name in (PEAK, LOAD))
+        demand, peak_likely = None, cannot_tell("The site has no tariff.")
+        if self._demand:
+            demand, peak_likely = self._demand.step(now, frame, peak)
+        unexpected_demand, exclusions = self._unexpected.step(now, load)
+        published = {name: verdict for name, verdict in unreliable.items() if name not in (PEAK, LOAD)}
+        alerts = {
+            "peak_likely": peak_likely,
+            "unexpected_demand": unexpected_demand,
+            "sensor_dead": self._dead.step(now, frame),
+            "sensor_drift": self._drifting.step(now, frame, predictions, cards),
+            "model_unreliable": self._unreliable.step(now, published),
+        }
+        return Advice(demand, alerts, exclusions)
+
+    def _advance(self, time: float) -> Moment:
+        """A step of the clock counts as one tick, so that it neither raises nor clears an alert."""
+        last, elapsed, period = self._now
+        passed = time - last
+        self._now = Moment(time, elapsed + (passed if 0 <= passed <= grace(period) else period), period)
+        return self._now

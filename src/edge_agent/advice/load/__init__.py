@@ -1,0 +1,1 @@
+"""The demand that the sensors explain, in kW: an internal model kind."""

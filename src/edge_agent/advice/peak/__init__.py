@@ -1,0 +1,1 @@
+"""The chance of passing the limit within the hour: an internal model kind."""
