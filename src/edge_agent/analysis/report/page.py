@@ -1,0 +1,57 @@
+"""Chapters as one HTML file that needs nothing else."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+
+import jinja2
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from edge_agent.analysis.report.chapter import COLOURS, WIDTH, Chapter, Plot
+from edge_agent.atomic import replacing
+from edge_agent.table import Table
+from edge_agent.times import format_time
+
+_STYLE = {
+    # Users' names stay text: the browser sets them, and a `$` starts no formula.
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "svg.hashsalt": "edge-agent",
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
+    "axes.edgecolor": "#b8c0c8",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.color": "#4a5560",
+    "ytick.color": "#4a5560",
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "date.converter": "concise",
+}
+
+
+def write_page(path: str | PathLike[str], title: str, table: Table, chapters: Sequence[Chapter]) -> None:
+    """Write the chapters about a table, replacing an old file atomically."""
+    first, last = (format_time(time, table.zone)[:10] for time in table.times[[0, -1]])
+    subtitle = f"{len(table):,} rows from {first} to {last}, in the time zone {table.zone}"
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
+    page = template.render(title=title, subtitle=subtitle, chapters=chapters, svg=_svg)
+    with replacing(Path(path)) as stream:
+        stream.write(page.encode(errors="replace"))
+
+
+def _svg(plot: Plot) -> str:
+    text = io.StringIO()
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has its own fonts.
+        figure = Figure(figsize=(WIDTH, 3), layout="constrained")
+        plot(figure)
+        figure.savefig(text, format="svg", dpi=150, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return text.getvalue()[text.getvalue().index("<svg") :]

@@ -1,0 +1,152 @@
+"""How well one sensor predicts another on days that the fit has not seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_agent.analysis import series
+from edge_agent.table import Floats, Ints, Table
+from edge_agent.times import MINUTE
+
+MAX_ROWS = 40_000
+BLOCKS = 10
+KNOTS = 9
+MIN_COVERAGE = 2 / 3
+MIN_ROWS = 30
+
+
+@dataclass(frozen=True)
+class StandIn:
+    """One sensor estimated from another. The errors are in the estimated sensor's units, on held-out days."""
+
+    sensor: str
+    stand_in: str
+    error: float
+    """The root mean square error that a single day stays under, 19 days in 20."""
+    rmse: float
+    """The root mean square error over all days."""
+    time_of_day_rmse: float
+    """The same, for the best guess that needs only a clock."""
+    coverage: float
+    """The share of the sensor's readings at which the stand-in had one."""
+    curve: tuple[tuple[float, float], ...]
+    """Points (stand-in, sensor), to be joined by straight lines that go on past both ends."""
+
+    @property
+    def error_ratio(self) -> float:
+        return self.rmse / self.time_of_day_rmse if self.time_of_day_rmse else np.inf
+
+    def estimate(self, readings: Floats) -> Floats:
+        """What the sensor would read, given the stand-in's readings."""
+        knots, heights = np.array(self.curve).T
+        left, share = _locate(np.asarray(readings, dtype=float), knots)
+        return np.asarray(heights[left] * (1 - share) + heights[left + 1] * share)
+
+
+class Trials:
+    """Fits sensors to each other, leaving out one block of whole days at a time."""
+
+    def __init__(self, table: Table) -> None:
+        rows = series.thinned(len(table), MAX_ROWS)
+        self.columns = {name: series.without_outliers(values)[rows] for name, values in table.columns.items()}
+        self._days = table.days()[rows]
+        slots = series.slots_of_day(table, 15 * MINUTE)[rows]
+        self._clock_errors = {
+            name: _clock_errors(values, table.times[rows], slots, self._days) for name, values in self.columns.items()
+        }
+
+    def fit(self, sensor: str, stand_in: str) -> StandIn | None:
+        """The better of a line and a curve; None if the two have too little time in common to tell."""
+        has_sensor = ~np.isnan(self.columns[sensor])
+        both = has_sensor & ~np.isnan(self.columns[stand_in])
+        x, y, days = self.columns[stand_in][both], self.columns[sensor][both], self._days[both]
+        if len(x) < max(MIN_ROWS, MIN_COVERAGE * has_sensor.sum()) or not series.varies(x):
+            return None
+        # A stand-in that has stopped reporting is of no use, however good it was.
+        if days[0] == days[-1] or days[-1] < self._days[has_sensor][-1] - 1:
+            return None
+
+        blocks = _blocks(days)
+        fits = [(knots, *_held_out_fit(x, y, knots, blocks)) for knots in _knot_choices(x)]
+        knots, heights, errors = min(fits, key=lambda fit: _rms(fit[2]))
+        return StandIn(
+            sensor,
+            stand_in,
+            error=max(_daily_bound(errors, days), _rms(errors)),
+            rmse=_rms(errors),
+            time_of_day_rmse=min(_rms(guess[both]) for guess in self._clock_errors[sensor]),
+            coverage=float(len(x) / has_sensor.sum()),
+            curve=tuple(zip(knots.tolist(), heights.tolist(), strict=True)),
+        )
+
+
+def _rms(errors: Floats) -> float:
+    return float(np.sqrt(errors @ errors / len(errors)))
+
+
+def _blocks(days: Ints) -> Ints:
+    """Number the runs of consecutive days that are held out together."""
+    rank = np.cumsum(np.diff(days, prepend=days[0]) > 0)
+    return np.asarray(rank * min(BLOCKS, rank[-1] + 1) // (rank[-1] + 1))
+
+
+def _clock_errors(values: Floats, times: Floats, slots: Ints, days: Ints) -> Floats:
+    """Held-out errors of the guesses that need no sensor: a level or a trend, each with and without a daily profile."""
+    errors = np.zeros((4, len(values)))
+    known = np.flatnonzero(~np.isnan(values))
+    if not len(known) or days[known[0]] == days[known[-1]]:
+        return errors
+    blocks = _blocks(days[known])
+    for block in range(blocks[-1] + 1):
+        seen, held = known[blocks != block], known[blocks == block]
+        elapsed = times - times[seen].mean()
+        level = values - values[seen].mean()
+        slope = elapsed[seen] @ level[seen] / (elapsed[seen] @ elapsed[seen] or 1)
+        for index, rest in enumerate((level, level - slope * elapsed)):
+            profile = np.nan_to_num(series.slot_means(rest[seen], slots[seen], slots.max() + 1))
+            errors[index, held] = rest[held]
+            errors[index + 2, held] = rest[held] - profile[slots[held]]
+    return errors
+
+
+def _knot_choices(x: Floats) -> list[Floats]:
+    """A line, and a curve whose knots lie halfway between even spacing and even counts."""
+    even = np.linspace(x.min(), x.max(), KNOTS)
+    return [even[[0, -1]], (even + np.quantile(x, np.linspace(0, 1, KNOTS))) / 2]
+
+
+def _locate(x: Floats, knots: Floats) -> tuple[Ints, Floats]:
+    """For each value, the knot on its left and how far along it is to the next."""
+    left = knots[1:-1].searchsorted(x)
+    return left, (x - knots[left]) / np.diff(knots)[left]
+
+
+def _held_out_fit(x: Floats, y: Floats, knots: Floats, blocks: Ints) -> tuple[Floats, Floats]:
+    """Least-squares heights at the knots from all rows, and each row's error when its block is left out."""
+    size, count = len(knots), blocks[-1] + 1
+    left, share = _locate(x, knots)
+    cell = blocks * size + left
+    basis = np.zeros((len(x), size))
+    basis[np.arange(len(x)), left], basis[np.arange(len(x)), left + 1] = 1 - share, share
+    starts = blocks.searchsorted(np.arange(1, count))
+    parts = list(zip(np.split(basis, starts), np.split(y - y.mean(), starts), strict=True))
+    grams = np.array([part.T @ part for part, _ in parts])
+    moments = np.array([part.T @ target for part, target in parts])
+
+    # A light penalty on bends carries the curve straight through ranges that the other blocks never reach.
+    bends = np.diff(np.diff(np.eye(size), axis=0) / np.diff(knots)[:, None], axis=0) * np.ptp(knots) / size
+    gram = grams.sum(axis=0) + 0.01 * bends.T @ bends + 1e-9 * np.eye(size)
+    held_out = np.linalg.solve(gram - grams, (moments.sum(axis=0) - moments)[..., None]).ravel() + y.mean()
+    errors = y - held_out[cell] * (1 - share) - held_out[cell + 1] * share
+    return np.linalg.solve(gram, moments.sum(axis=0)) + y.mean(), errors
+
+
+def _daily_bound(errors: Floats, days: Ints) -> float:
+    """A 95% upper prediction limit for the next day's RMSE, which widens when there are few days to go by."""
+    daily = np.sqrt(series.slot_means(np.square(errors), days - days.min()))
+    daily = daily[~np.isnan(daily)]
+    freedom = len(daily) - 1
+    # Student's t at 0.95, by its series in 1/freedom: within 2% from two degrees of freedom up.
+    t = 6.314 if freedom == 1 else 1.645 + 1.524 / freedom + 1.42 / freedom**2 + 0.983 / freedom**3
+    limit = daily.mean() + t * daily.std(ddof=1) * np.sqrt(1 + 1 / len(daily))
+    return float(max(limit, np.quantile(daily, 0.95)))

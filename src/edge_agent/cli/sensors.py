@@ -1,0 +1,86 @@
+"""`edge-agent sensors`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from edge_agent.cli.console import progress_bar
+from edge_agent.cli.options import EXISTING_FILE, json_option, optional_site_option
+from edge_agent.cli.reading import Reading, read_options
+from edge_agent.cli.studies import check_report, load_table, present, report_option
+
+if TYPE_CHECKING:
+    from edge_agent.site import Site
+
+
+@click.command("sensors")
+@click.argument("files", nargs=-1, type=EXISTING_FILE, metavar="[FILE]...")
+@optional_site_option
+@click.option("--keep", multiple=True, metavar="A,B", help="Sensors to keep in any case.")
+@click.option("--only", multiple=True, metavar="A,B", help="Compare just these sensors.")
+@click.option(
+    "--error-ratio",
+    type=float,
+    default=1 / 3,
+    metavar="SHARE",
+    help="The most error that a stand-in may have, as a share of a guess from the time of day.  [default: 0.333]",
+)
+@click.option("--permutations", default=0, metavar="N", help="Use the textbook test, with N shuffles.")
+@report_option
+@json_option
+@read_options
+def sensors_command(
+    files: tuple[Path, ...],
+    site_file: Path | None,
+    keep: tuple[str, ...],
+    only: tuple[str, ...],
+    error_ratio: float,
+    permutations: int,
+    report: Path | None,
+    as_json: bool,
+    reading: Reading,
+) -> None:
+    """Say which sensors to keep, and which stands in for each of the others."""
+    from edge_agent.analysis.report.sensors import chapters
+    from edge_agent.analysis.sensors import select_sensors
+
+    check_report(report, (*files, site_file))
+    site = None
+    if site_file:
+        from edge_agent.site import load_site
+
+        site = load_site(site_file)
+    pinned, chosen = _split(keep), _split(only)
+    table = load_table(files, site, reading, (*pinned, *chosen))
+    table.require((*pinned, *chosen))
+    if chosen:
+        table = table.select((*chosen, *pinned))
+    needed, used_by = _uses(site) if site else ([], {})
+    pinned += [name for name in needed if name in table.columns]
+
+    with progress_bar() as progress:
+        selection = select_sensors(
+            table, keep=pinned, error_ratio=error_ratio, permutations=permutations, used_by=used_by, progress=progress
+        )
+    present("Sensor selection", table, chapters(selection, table), selection.to_dict() if as_json else None, report)
+
+
+def _split(lists: tuple[str, ...]) -> list[str]:
+    return [name.strip() for names in lists for name in names.split(",") if name.strip()]
+
+
+def _uses(site: "Site") -> tuple[list[str], dict[str, list[str]]]:
+    """The sensors that the site can't do without, and the models that read each of the others."""
+    from edge_agent.daemon.shelf import Shelf
+    from edge_agent.models import kinds
+
+    needed = list(site.tariff.sensors if site.tariff else ())
+    used_by: dict[str, list[str]] = {}
+    for name, recipe in site.models.items():
+        trained = Shelf(site.site.state_dir, name).current
+        card = kinds.load(recipe.file or trained).card if recipe.file or trained.exists() else None
+        needed += card.targets if card else recipe.target
+        for sensor in card.inputs if card else recipe.inputs or ():
+            used_by.setdefault(sensor, []).append(name)
+    return needed, used_by

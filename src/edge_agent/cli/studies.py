@@ -1,0 +1,68 @@
+"""What `evaluate` and `sensors` share: where the data comes from, and where the results go."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from edge_agent.cli.console import note, show
+from edge_agent.cli.options import NEW_FILE
+from edge_agent.cli.reading import Reading
+from edge_agent.errors import UserError
+
+if TYPE_CHECKING:
+    from edge_agent.analysis.report.chapter import Chapter
+    from edge_agent.site import Site
+    from edge_agent.table import Table
+
+report_option = click.option(
+    "--report", type=NEW_FILE, metavar="OUT.html", help="Also write the results, with plots, to one HTML file."
+)
+
+
+def check_report(report: Path | None, inputs: Iterable[Path | None]) -> None:
+    """Refuse a report that can't or mustn't be written, before the long work starts."""
+    if report and not report.parent.is_dir():
+        raise UserError(f"{report}: There is no folder {report.parent}. Create it, or give --report another path.")
+    if report and report.exists() and any(path and report.samefile(path) for path in inputs):
+        raise UserError(f"{report}: The report would replace its own data. Give --report a name such as report.html.")
+
+
+def load_table(files: Sequence[Path], site: "Site | None", reading: Reading, names: Iterable[str]) -> "Table":
+    """The files if there are any, and else the site's history without its excluded spans."""
+    if not site:
+        if not files:
+            raise UserError("Give one or more files, or a site with -c.")
+        return reading.read(files, names=names)
+    if files:
+        table = reading.read(files, site.site.timezone, (*site.all_sensors, *names))
+    else:
+        from edge_agent.history.store import History
+
+        with History(site.site.state_dir) as history:
+            zone = reading.timezone or site.site.timezone
+            table = history.read(list(site.all_sensors), zone=zone, for_training=True)
+        if not len(table):
+            raise UserError(f"{site.site.state_dir}: There is no history yet. Run the site, or use `edge-agent import`.")
+    units = {name: sensor.unit for name, sensor in site.all_sensors.items() if sensor.unit}
+    return replace(table, units={**table.units, **units})
+
+
+def present(
+    title: str, table: "Table", chapters: "Sequence[Chapter]", data: dict[str, Any] | None, report: Path | None
+) -> None:
+    """Print `data` as JSON if there is any, and else the chapters; and write the report if one is asked for."""
+    from edge_agent.analysis.report.chapter import for_terminal
+
+    if data is None:
+        show(for_terminal(chapters))
+    else:
+        click.echo(json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False))
+    if report:
+        from edge_agent.analysis.report.page import write_page
+
+        write_page(report, title, table, chapters)
+        note(f"Wrote {report}.")
