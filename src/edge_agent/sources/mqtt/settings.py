@@ -54,6 +54,8 @@ class MqttPoint(Section):
     """Added after scaling."""
     missing: tuple[float, ...] = ()
     """Numbers that mean "no value", such as -127, matched before scaling."""
+    switch: bool = False
+    """Always read on/off and true/false as 1 and 0. Otherwise they are refused once it is known to measure."""
     time_path: JsonPath = ()
     """Where the time of the sample is: ISO 8601, or seconds, ms, µs or ns since 1970."""
     time_optional: bool = False

@@ -1,0 +1,51 @@
+"""The replies that units still owe, so that a late one is never taken for the answer to another request.
+
+An RTU reply names its unit, function and length, but not its address. A unit answers in the order in which it was
+asked, or not at all. So a request is safe to send unless a reply of the same shape is owed, and any reply settles its
+own request and all the earlier ones. Where a reply could belong to several requests, it settles the earliest.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from edge_agent.sources.modbus.framing import Reply
+from edge_agent.sources.modbus.plan import Span
+from edge_agent.sources.modbus.settings import BIT_TABLES
+
+
+class _Owed(NamedTuple):
+    shape: tuple[int, int]
+    asked_at: float
+
+
+class Ledger:
+    def __init__(self, patience: float) -> None:
+        """A reply that hasn't come after `patience` seconds is taken to be lost."""
+        self._patience = patience
+        self._owed: dict[int, list[_Owed]] = defaultdict(list)
+
+    def is_ambiguous(self, unit: int, span: Span, now: float) -> bool:
+        """Whether the reply to this request could be confused with one that is owed."""
+        if not self._owed[unit]:
+            return False
+        self._owed[unit] = [owed for owed in self._owed[unit] if now - owed.asked_at < self._patience]
+        return any(owed.shape == span.shape for owed in self._owed[unit])
+
+    def asked(self, unit: int, span: Span, now: float) -> None:
+        self._owed[unit].append(_Owed(span.shape, now))
+
+    def answered(self, reply: Reply) -> None:
+        for position, owed in enumerate(self._owed[reply.unit]):
+            function, size = owed.shape
+            if function == reply.function and (reply.exception is not None or size == len(reply.data)):
+                del self._owed[reply.unit][: position + 1]
+                return
+
+
+def marker(span: Span) -> Span:
+    """A read at the same place with a reply of another length. Its answer, even a refusal, settles what is owed."""
+    if span.table in BIT_TABLES:
+        size = 1 if span.size > 8 else 9
+    else:
+        size = 1 if span.size == 2 else 2
+    return Span(span.table, span.start, span.start + size)

@@ -1,0 +1,76 @@
+"""From what the sources said to what is published: plausibility checks, holds and derived sensors."""
+
+import math
+from collections.abc import Iterable
+
+from edge_agent.sources.counter import CounterPower
+from edge_agent.sources.reading import Reading, Reason
+from edge_agent.sources.sensor import SensorSettings
+from edge_agent.sources.settings import SourceSettings
+from edge_agent.times import format_duration
+
+_UNREACHED = (Reason.TIMEOUT, Reason.DISCONNECTED, Reason.BAD_REPLY, Reason.LATE)
+
+
+class Refiner:
+    def __init__(self, settings: SourceSettings) -> None:
+        sensors = settings.all_sensors
+        self._checked = {
+            name: sensor
+            for name, sensor in sensors.items()
+            if not sensor.parts and (sensor.range or sensor.frozen_after or sensor.max_age)
+        }
+        self._derived = {name: sensors[name] for name in settings.derived()}
+        self._counters = {
+            name: CounterPower(sensor.counter, sensors[sensor.counter.sensor])
+            for name, sensor in self._derived.items()
+            if sensor.counter
+        }
+        self._last_polled: dict[str, tuple[Reading, float]] = {}
+        self._unchanged: dict[str, tuple[float, float]] = {}
+
+    def refine(self, readings: dict[str, Reading], now: float) -> None:
+        """Change the readings in place. `now` is monotonic."""
+        for name, sensor in self._checked.items():
+            reading = self._check(name, sensor, readings[name], now)
+            readings[name] = self._hold(name, sensor, reading, now) if sensor.modbus and sensor.max_age else reading
+        for name, sensor in self._derived.items():
+            if sensor.counter:
+                reading = self._counters[name].update(readings[sensor.counter.sensor], now)
+            else:
+                reading = _sum(sensor.sum, readings)
+            readings[name] = self._check(name, sensor, reading, now)
+
+    def _check(self, name: str, sensor: SensorSettings, reading: Reading, now: float) -> Reading:
+        if (value := reading.value) is None:
+            return reading
+        if sensor.range and not sensor.range[0] <= value <= sensor.range[1]:
+            low, high = sensor.range
+            return reading.rejected(Reason.OUT_OF_RANGE, f"{value:g} is outside {low:g} to {high:g}.")
+        if sensor.frozen_after:
+            previous = self._unchanged.get(name)
+            if previous is None or previous[0] != value:
+                self._unchanged[name] = value, now - reading.age
+            elif now - reading.age - previous[1] >= sensor.frozen_after:
+                limit = format_duration(sensor.frozen_after)
+                return reading.rejected(Reason.FROZEN, f"It has been exactly {value:g} for {limit} or more.")
+        return reading
+
+    def _hold(self, name: str, sensor: SensorSettings, reading: Reading, now: float) -> Reading:
+        """Bridge a lost poll with the unit's last word, but never overrule a unit that says it has no value."""
+        if reading.reason not in _UNREACHED:
+            self._last_polled[name] = reading, now
+            return reading
+        last, polled_at = self._last_polled.get(name, (reading, now))
+        usable = last.value is not None and now - polled_at <= sensor.max_age
+        return last._replace(age=now - polled_at) if usable else reading
+
+
+def _sum(names: Iterable[str], readings: dict[str, Reading]) -> Reading:
+    total = age = 0.0
+    for name in names:
+        part = readings[name]
+        if part.value is None:
+            return Reading(None, Reason.PART_MISSING, f"{name} is missing ({part.reason}).")
+        total, age = total + part.value, max(age, part.age)
+    return Reading(round(total, 9), age=age) if math.isfinite(total) else Reading(None, Reason.NOT_FINITE)
