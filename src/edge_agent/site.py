@@ -83,6 +83,7 @@ class Site(SourceSettings):
                 if not recipe.target:
                     raise UserError(f"models.{name}: Give the sensor to predict as `target`, or a model as `file`.")
                 self._require_sensors(f"models.{name}.target", recipe.target)
+                self._require_sensors(f"models.{name}.inputs", recipe.inputs or ())
         if self.tariff:
             self._require_sensors("tariff", self.tariff.sensors)
         return self

@@ -6,6 +6,7 @@ from importlib import import_module
 import click
 
 from edge_agent.errors import UserError
+from edge_agent.version import VERSION
 
 # Each command is the attribute `<name>_command` of its module.
 _MODULES = {
@@ -64,7 +65,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(package_name="edge-agent")
+@click.version_option(VERSION)
 def cli() -> None:
     """Read greenhouse sensors, and publish what the electric demand is and will be."""
 

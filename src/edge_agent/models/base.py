@@ -59,6 +59,8 @@ class Card(Section):
     scores: tuple[Score, ...] = ()
     notes: tuple[str, ...] = ()
     """Sentences about the training that its user should read."""
+    recipe: dict[str, Any] = Field(default_factory=dict)
+    """The settings that it was trained with, where they differ from the defaults."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -66,7 +66,9 @@ def train(table: Table, recipe: Recipe, context: Context | None = None) -> Model
     if not recipe.target:
         raise UserError("Name the column to predict with --target.")
     table.require((*recipe.target, *(recipe.inputs or ())))
-    return cast(Model, module(recipe.kind, "training").train(table, recipe, context or Context()))
+    model = cast(Model, module(recipe.kind, "training").train(table, recipe, context or Context()))
+    model.card = model.card.model_copy(update={"recipe": recipe.as_json()})
+    return model
 
 
 def load(path: str | PathLike[str]) -> Model:

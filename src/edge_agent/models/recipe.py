@@ -1,6 +1,6 @@
 """How to train a model. A site's [models.NAME], `train`'s options and the library's keywords are all this."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -40,3 +40,7 @@ class Recipe(Section):
     """The sensors to learn from. By default, all that the kind may use."""
     horizons: Horizons | None = None
     """Minutes ahead, up to a day. By default, the kind's own, as far as the data's step allows."""
+
+    def as_json(self) -> dict[str, Any]:
+        """The settings that differ from the defaults."""
+        return self.model_dump(mode="json", exclude_defaults=True)

@@ -1,0 +1,89 @@
+"""Drawing what the demo's subscriber receives."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from edge_agent.default_sensors import DEFAULT_SENSORS
+from edge_agent.publish.tick import Messages
+
+BAR_WIDTH = 12
+
+
+def line(received: Messages) -> str:
+    """One tick in one line, for output that is not a terminal."""
+    readings, now = received["readings"], received["energy/now"]
+    missing = ", ".join(f"{name} ({reason})" for name, reason in _faults(readings).items()) or "nothing"
+    return (
+        f"{now['time']} simulated  metered {readings['values']['power_kw']:5.2f} kW  interval {now['interval']}  "
+        f"posterior {' '.join(f'{p:.2f}' for p in now['posterior'])}  missing: {missing}"
+    )
+
+
+def screen(received: Messages, footer: str) -> RenderableType:
+    readings = received["readings"]
+    title = Text.assemble(("SIMULATED DATA", "black on yellow"), f"  What a subscriber receives, {readings['time']}")
+    others = [Text(text) for text in _other_messages(received)]
+    return Group(title, _sensors(readings), "", _posteriors(received), "", *others, Text(footer, "dim"))
+
+
+def _faults(readings: Mapping[str, Any]) -> dict[str, str]:
+    return {name: reason for name, reason in readings["missing"].items() if name in DEFAULT_SENSORS}
+
+
+def _sensors(readings: Mapping[str, Any]) -> Table:
+    faults = _faults(readings)
+    cells = [
+        (
+            Text(name, "dim"),
+            Text(f"MISSING: {faults[name]}", "bold red")
+            if name in faults
+            else f"{readings['values'][name]:g} {defaults.unit or ''}",
+        )
+        for name, defaults in DEFAULT_SENSORS.items()
+    ]
+    half = (len(cells) + 1) // 2
+    grid = Table.grid(padding=(0, 1))
+    for width in 19, 19, 16, 22:
+        grid.add_column(width=width, no_wrap=True)
+    for row in range(half):
+        grid.add_row(*(cell for pair in cells[row::half] for cell in pair))
+    return grid
+
+
+def _posteriors(received: Messages) -> Table:
+    predictions = {topic: payload for topic, payload in received.items() if topic.startswith("energy/")}
+    metered = received["readings"]["values"]["power_kw"]
+    edges = received["energy/now"]["edges"]
+    table = Table("kW", *predictions, box=None, pad_edge=False, padding=(0, 1, 0, 0))
+    labels = [f"< {edges[0]:g}", *(f"{low:g}-{high:g}" for low, high in pairwise(edges)), f">= {edges[-1]:g}"]
+    for interval, label in enumerate(labels):
+        bars = [
+            _bar(payload["posterior"][interval], interval == payload["interval"]) for payload in predictions.values()
+        ]
+        is_metered = interval == sum(metered >= edge for edge in edges)
+        table.add_row(label, *bars, Text(f"< metered {metered:.2f}" if is_metered else "", "bold"))
+    return table
+
+
+def _bar(probability: float, is_most_probable: bool) -> Text:
+    bar = ("█" * round(probability * BAR_WIDTH)).ljust(BAR_WIDTH, "·")
+    return Text.assemble((bar, "green" if is_most_probable else "dim"), f" {probability:4.0%}")
+
+
+def _other_messages(received: Messages) -> Iterator[str]:
+    for topic, payload in received.items():
+        if "states" in payload:
+            yield f"{topic:14} {payload['target']}: {payload['state']} ({payload['probability']:.0%}, illustrative)"
+        elif "horizon_min" in payload and "values" in payload:
+            values = (f"{name} {each['value']:.1f}" for name, each in payload["values"].items() if each["value"])
+            yield f"{topic:14} {', '.join(values)}"
+    demand, alerts = received["demand"], received["alerts"]
+    if demand["probability"] is not None:
+        yield f"{'demand':14} {demand['probability']:.0%} chance of passing {demand['limit_kw']:g} kW within the hour"
+    active = [name for name, alert in alerts.items() if isinstance(alert, dict) and alert["state"] == "active"]
+    yield f"{'alerts':14} {', '.join(active) or 'none active'}"

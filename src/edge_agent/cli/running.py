@@ -1,0 +1,52 @@
+"""Commands that run a site, and check it before and while it runs."""
+
+from pathlib import Path
+
+import click
+
+from edge_agent.cli.options import site_option
+
+
+@click.command("run")
+@site_option
+def run_command(site_file: Path) -> None:
+    """Run the daemon. SIGHUP reloads the site file."""
+    from edge_agent.daemon import logs, service
+
+    logs.configure()
+    service.run(site_file)
+
+
+@click.command("check")
+@site_option
+def check_command(site_file: Path) -> None:
+    """Validate a site file and its models, offline."""
+    from edge_agent.daemon.roster import load_roster
+    from edge_agent.site import load_site
+
+    site = load_site(site_file)
+    roster = load_roster(site)
+    click.echo(f"{site_file} is valid. Sensors: {len(site.all_sensors)}. Models: {len(site.models)}.")
+    for name, recipe in site.models.items():
+        origin = f"from {recipe.file}" if name in roster.given else "trained by the site itself"
+        click.echo(f"  {name}: {recipe.kind}, {origin}")
+
+
+@click.command("healthcheck")
+@site_option
+@click.option("--wait", is_flag=True, help="Give a daemon that is starting the time for its first tick.")
+def healthcheck_command(site_file: Path, wait: bool) -> None:
+    """Print the daemon's health, or exit 1 if it isn't ticking."""
+    import json
+    import time
+
+    from edge_agent.daemon.pulse import ask, longest_silence
+    from edge_agent.site import load_site
+
+    site = load_site(site_file).site
+    deadline = time.monotonic() + wait * longest_silence(site.period)
+    while (health := ask(site.state_dir)) is None:
+        if time.monotonic() >= deadline:
+            raise click.ClickException(f"No daemon is ticking on {site.state_dir}.")
+        time.sleep(0.2)
+    click.echo(json.dumps(health, indent=2))

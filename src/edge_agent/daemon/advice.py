@@ -1,0 +1,68 @@
+"""The advisor at work: its past, its payloads, and the spans that it keeps out of training."""
+
+from collections import deque
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from edge_agent.advice.advisor import Advisor
+from edge_agent.daemon.background import Background
+from edge_agent.daemon.past import read_past
+from edge_agent.daemon.predictor import Predictor
+from edge_agent.history.recorder import Recorder
+from edge_agent.models.base import Prediction
+from edge_agent.site import Site
+from edge_agent.table import Frame
+
+
+class Advice:
+    def __init__(self, site: Site, counter: str | None, recorder: Recorder) -> None:
+        self._site = site
+        self._recorder = recorder
+        self._new_advisor = partial(
+            Advisor, site.tariff, site.alerts, zone=site.site.timezone, period=site.site.period, counter=counter
+        )
+        self._advisor = self._new_advisor()
+        self._warmed: deque[Advisor] = deque(maxlen=1)
+        self._background = Background("advice")
+
+    def start(self, now: float | None) -> None:
+        """`now` is None while the clock is untrusted, and nothing stored can be placed in time."""
+        if now is not None:
+            self._warm(now)
+
+    def realign(self, now: float | None) -> None:
+        """After a clock step, the month's peak and the block so far come from history again."""
+        if now is not None and self._site.tariff:
+            self._background.submit(partial(self._warm, now))
+
+    def stop(self) -> None:
+        self._background.stop()
+
+    def _warm(self, now: float) -> None:
+        advisor = self._new_advisor()
+        sensors, start = advisor.history_needed(now)
+        if past := read_past(self._site, sensors, start, now):
+            advisor.warm(past)
+            self._warmed.append(advisor)
+
+    def payloads(
+        self, frame: Frame, predictions: Mapping[str, list[Prediction]], predictors: Mapping[str, Predictor]
+    ) -> dict[str, Any]:
+        if self._warmed:
+            self._advisor = self._warmed.pop()
+        cards = {name: predictors[name].model.card for name in predictions}
+        unreliable = {name: _is_unreliable(predictors.get(name)) for name in self._site.models}
+        advice = self._advisor.step(frame, predictions, cards, unreliable)
+        for span in advice.exclusions:
+            self._recorder.exclude(*span)
+        return {"alerts": advice.alerts} | ({"demand": advice.demand} if advice.demand else {})
+
+
+def _is_unreliable(predictor: Predictor | None) -> bool | None:
+    if predictor is None:
+        return None
+    if predictor.failure:
+        return True
+    known = {predictor.is_unreliable(horizon) for horizon in predictor.model.card.horizons} - {None}
+    return any(known) if known else None

@@ -1,0 +1,135 @@
+"""All of a site's models at work, and the hand-over of new ones from the learner to the tick."""
+
+from collections import defaultdict, deque
+from functools import partial
+
+from edge_agent.clock import Clock
+from edge_agent.daemon.background import Background
+from edge_agent.daemon.learner import DAYS_NEEDED, Learner
+from edge_agent.daemon.past import read_past
+from edge_agent.daemon.predictor import Predictor
+from edge_agent.daemon.recent import sensors_of
+from edge_agent.daemon.roster import Roster
+from edge_agent.daemon.scoreboard import Scoreboard
+from edge_agent.history.recorder import Recorder
+from edge_agent.models.base import Model, Prediction
+from edge_agent.payloads import ModelHealth
+from edge_agent.publish.messages import horizon_name
+from edge_agent.site import Site
+from edge_agent.table import Frame, Table
+from edge_agent.times import MINUTE, format_time
+
+FLUSH_TIMEOUT = 30
+
+
+class Models:
+    def __init__(self, site: Site, roster: Roster, recorder: Recorder, clock: Clock) -> None:
+        self.predictors: dict[str, Predictor] = {}
+        self._site = site
+        self._roster = roster
+        self._recorder = recorder
+        self._clock = clock
+        self._scoreboards = defaultdict[str, Scoreboard](partial(Scoreboard, site.site.period))
+        self._arrivals: deque[tuple[str, Model, Table | None]] = deque()
+        # Bridges the time between a read of the history and the tick that takes it up.
+        self._last_minutes: deque[Frame] = deque(maxlen=10)
+        self._clock_trusted = True
+        self._learner = Learner(site, roster.self_trained, self._adopt)
+        self._background = Background("learner")
+
+    def start(self, *, clock_trusted: bool, before: "Models | None" = None) -> None:
+        """Load and warm everything, so that the first tick is as good as any other. Scores outlive a reload."""
+        self._clock_trusted = clock_trusted
+        for name, model in self._roster.given.items():
+            self._adopt(name, model)
+        self._learner.load_changed()
+        for name, model, _ in self._arrivals:
+            if before and name in before.predictors and before.predictors[name].model.id == model.id:
+                self._scoreboards[name] = before.predictors[name].scoreboard
+
+    def stop(self) -> None:
+        self._learner.stop()
+        self._background.stop()
+
+    def predict(self, frame: Frame) -> dict[str, list[Prediction]]:
+        """The predictions of each model that has any."""
+        while self._arrivals:
+            name, model, past = self._arrivals.popleft()
+            self.predictors[name] = Predictor(name, model, self._scoreboards[name])
+            self.predictors[name].remember(past, self._last_minutes)
+        return {name: made for name, predictor in self.predictors.items() if (made := predictor.predict(frame))}
+
+    def after_publishing(self, frame: Frame) -> None:
+        """Once a minute, have the learner look at the shelf and the calendar."""
+        if self._last_minutes and self._last_minutes[-1].time // MINUTE == frame.time // MINUTE:
+            return
+        self._last_minutes.append(frame)
+        if self._learner.pupils and self._background.is_idle:
+            self._background.submit(partial(self._learn, frame.time))
+
+    def learn_now(self) -> None:
+        """Do any training that is due, and wait for it."""
+        self._background.submit(partial(self._learn, self._clock.time()))
+        self.wait_for_learner()
+
+    def wait_for_learner(self) -> None:
+        self._background.wait()
+
+    def realign(self, *, clock_trusted: bool) -> None:
+        """After a clock step, drop the past that is in memory, and fetch what lines up with the new time."""
+        self._clock_trusted = clock_trusted
+        self._last_minutes.clear()
+        for predictor in self.predictors.values():
+            predictor.remember(None)
+            predictor.scoreboard.forget_waiting()
+        self._background.submit(self._warm_again)
+
+    def health(self) -> dict[str, ModelHealth]:
+        return {name: self._health_of(name, recipe.kind) for name, recipe in self._site.models.items()}
+
+    def _learn(self, now: float) -> None:
+        self._learner.load_changed()
+        if self._clock_trusted:
+            self._recorder.flush(FLUSH_TIMEOUT)
+            self._learner.train_due(now)
+
+    def _warm_again(self) -> None:
+        own = {name: pupil.model for name, pupil in self._learner.pupils.items() if pupil.model}
+        for name, model in (self._roster.given | own).items():
+            self._adopt(name, model)
+
+    def _adopt(self, name: str, model: Model) -> None:
+        now, card = self._clock.time(), model.card
+        past = read_past(self._site, sensors_of(card), now - card.lookback, now) if self._clock_trusted else None
+        self._arrivals.append((name, model, past))
+
+    def _health_of(self, name: str, kind: str) -> ModelHealth:
+        pupil, predictor = self._learner.pupils.get(name), self.predictors.get(name)
+        health: ModelHealth = {
+            "kind": kind,
+            "state": "learning",
+            "detail": pupil.outcome.detail if pupil and pupil.outcome else None,
+            "days_needed": None,
+            "progress": None,
+            "model": None,
+            "trained_to": None,
+            "scores": {},
+        }
+        if predictor:
+            trained_to = predictor.model.card.trained_to
+            health["state"] = "failed" if predictor.failure else "predicting"
+            health["detail"] = predictor.failure or health["detail"]
+            health["model"] = predictor.model.id
+            health["trained_to"] = format_time(trained_to) if trained_to else None
+            health["scores"] = {horizon_name(ahead): score for ahead, score in predictor.scoreboard.scores.items()}
+        elif pupil:
+            recorded = min(pupil.days_recorded, DAYS_NEEDED)
+            health["days_needed"] = round(DAYS_NEEDED - recorded, 2)
+            health["progress"] = round(recorded / DAYS_NEEDED, 3)
+            if pupil.is_training:
+                health["state"] = "training"
+            elif pupil.outcome and pupil.outcome.result == "failed":
+                health["state"] = "failed"
+            elif not pupil.outcome:
+                health["detail"] = f"It needs {health['days_needed']:g} more days of data."
+        return health

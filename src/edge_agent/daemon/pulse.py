@@ -1,0 +1,61 @@
+"""Asking a running daemon whether it still ticks, with no broker, page or disk write involved."""
+
+import json
+import socket
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+ANSWER_TIMEOUT = 5
+
+
+def longest_silence(period: float) -> float:
+    """How long a healthy daemon may go without completing a tick, a clock step included."""
+    return max(3 * period, 20)
+
+
+def _address(state_dir: Path) -> str:
+    # An abstract socket leaves no file behind, and the folder's identity is the same under any path or mount.
+    folder = state_dir.stat()
+    return f"\0edge-agent/{folder.st_dev}/{folder.st_ino}"
+
+
+class Pulse:
+    """Answers each local caller with the last `health`, or with null once ticks have stopped."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._last: tuple[float, Mapping[str, Any] | None] = (0, None)
+        self._listener = socket.create_server(_address(state_dir), family=socket.AF_UNIX)
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._answer, name="pulse", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def beat(self, health: Mapping[str, Any], period: float) -> None:
+        self._last = time.monotonic() + longest_silence(period), health
+
+    def _answer(self) -> None:
+        while self._listener.fileno() >= 0:
+            with suppress(OSError), self._listener.accept()[0] as caller:
+                good_until, health = self._last
+                caller.settimeout(1)
+                caller.sendall(json.dumps(health if time.monotonic() < good_until else None).encode())
+
+
+def ask(state_dir: Path) -> dict[str, Any] | None:
+    """The `health` of the daemon on this state folder; None if there is none, or it has stopped ticking."""
+    try:
+        with socket.socket(socket.AF_UNIX) as channel:
+            channel.settimeout(ANSWER_TIMEOUT)
+            channel.connect(_address(state_dir))
+            health: dict[str, Any] | None = json.load(channel.makefile("rb"))
+    except (OSError, ValueError):
+        return None
+    return health

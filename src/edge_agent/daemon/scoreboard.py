@@ -1,0 +1,103 @@
+"""Scoring each prediction when its truth arrives, beside a baseline."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edge_agent.models.base import Model, Prediction, Readings, Verdict
+from edge_agent.payloads import LiveScore
+from edge_agent.table import Frame
+from edge_agent.times import HOUR, MINUTE
+
+WINDOW_HOURS = 72
+HOURS_TO_JUDGE = 24  # A whole daily cycle: a baseline often wins through a quiet night.
+MARGIN = 0.05
+
+
+def is_losing(loss: float, baseline_loss: float, margin: float = MARGIN) -> bool:
+    """Whether a loss is worse than the baseline's by more than the margin, and by more than a trifle."""
+    return loss > baseline_loss * (1 + margin) + 0.02
+
+
+@dataclass(slots=True)
+class _Hour:
+    """Sums over the predictions that came due in one hour."""
+
+    hour: float
+    count: int = 0
+    loss: float = 0
+    baseline_loss: float = 0
+    hits: int = 0
+    baseline_hits: int = 0
+
+
+class Scoreboard:
+    """Rolling scores for each horizon. They outlive the nightly swap, and so judge the recipe."""
+
+    def __init__(self, period: float) -> None:
+        self.scores: dict[int, LiveScore] = {}
+        self._patience = max(period, MINUTE)
+        self._hours: defaultdict[int, deque[_Hour]] = defaultdict(deque)
+        self._waiting: defaultdict[int, deque[tuple[float, Model, Prediction, Readings]]] = defaultdict(deque)
+        self._minute: float | None = None
+
+    def record(self, frame: Frame, model: Model, predictions: Sequence[Prediction]) -> None:
+        """Keep these predictions, and score those that have come due. Once a minute is enough."""
+        if frame.time // MINUTE == self._minute:
+            return
+        self._minute = frame.time // MINUTE
+        made_with = {target: frame.values.get(target) for target in model.card.targets}
+        for prediction in predictions:
+            waiting = self._waiting[prediction.horizon_min]
+            waiting.append((frame.time + prediction.horizon_min * MINUTE, model, prediction, made_with))
+            while waiting and waiting[0][0] // MINUTE <= self._minute:
+                valid_at, maker, due, readings_then = waiting.popleft()
+                if frame.time - valid_at < self._patience and (
+                    verdict := maker.judge(due, readings_then, frame.values)
+                ):
+                    self._add(due.horizon_min, frame.time // HOUR, verdict)
+            self._expire(prediction.horizon_min, frame.time // HOUR)
+
+    def forget_waiting(self) -> None:
+        """After a clock step, nobody knows when they come due."""
+        self._waiting.clear()
+
+    def is_losing(self, horizon_min: int) -> bool | None:
+        """None until a day's worth of hours has been scored."""
+        if len(self._hours[horizon_min]) < HOURS_TO_JUDGE:
+            return None
+        return is_losing(self.scores[horizon_min]["loss"], self.scores[horizon_min]["baseline_loss"])
+
+    def _expire(self, horizon_min: int, hour: float) -> None:
+        hours = self._hours[horizon_min]
+        while hours and not 0 <= hour - hours[0].hour < WINDOW_HOURS:
+            hours.popleft()
+        if not hours:
+            self.scores.pop(horizon_min, None)
+
+    def _add(self, horizon_min: int, hour: float, verdict: Verdict) -> None:
+        self._expire(horizon_min, hour)
+        hours = self._hours[horizon_min]
+        if not hours or hours[-1].hour != hour:
+            hours.append(_Hour(hour))
+        latest = hours[-1]
+        latest.count += 1
+        latest.loss += verdict.loss
+        latest.baseline_loss += verdict.baseline_loss
+        latest.hits += bool(verdict.hit)
+        latest.baseline_hits += bool(verdict.baseline_hit)
+
+        count = sum(each.count for each in hours)
+
+        def mean(field: str) -> float:
+            return round(float(sum(getattr(each, field) for each in hours)) / count, 4)
+
+        self.scores[horizon_min] = {
+            "count": count,
+            "metric": verdict.metric,
+            "loss": mean("loss"),
+            "baseline": verdict.baseline,
+            "baseline_loss": mean("baseline_loss"),
+            "accuracy": None if verdict.hit is None else mean("hits"),
+            "baseline_accuracy": None if verdict.baseline_hit is None else mean("baseline_hits"),
+        }

@@ -1,0 +1,72 @@
+"""The daemon's main loop: ticks by the clock, signals, and systemd."""
+
+import gc
+import signal
+from os import PathLike
+from queue import Empty, SimpleQueue
+
+import structlog
+
+from edge_agent.clock import Clock, SystemClock
+from edge_agent.daemon.agent import Agent
+from edge_agent.daemon.pulse import Pulse, longest_silence
+from edge_agent.daemon.schedule import next_tick
+from edge_agent.daemon.systemd import notify
+from edge_agent.errors import UserError
+from edge_agent.site import load_site
+from edge_agent.version import VERSION
+
+log = structlog.get_logger()
+
+CONNECT_GRACE = 0.5  # With a broker at hand, the first tick then goes out live rather than as backlog.
+LONGEST_SLEEP = 1  # So that a clock step is noticed.
+
+
+def run(site_file: str | PathLike[str], clock: Clock | None = None) -> None:
+    """Run a site until SIGTERM or SIGINT. SIGHUP reloads its file. Call this from the main thread."""
+    clock = clock or SystemClock()
+    signals = SimpleQueue[int]()  # The one queue that a signal handler can safely put to.
+    for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
+        signal.signal(number, lambda received, _: signals.put(received))
+
+    with Agent(load_site(site_file), clock) as agent, Pulse(agent.site.site.state_dir) as pulse:
+        gc.freeze()  # Collections then skip everything imported, and stay too short to delay a tick.
+        log.info("started", site=agent.site.site.name, version=VERSION, sensors=len(agent.site.all_sensors))
+        _ready(agent)
+        last = None
+        while True:
+            period, now = agent.site.site.period, clock.time()
+            due = next_tick(now, period, last)
+            received = _wait(signals, min(max(due - now, 0), LONGEST_SLEEP))
+            if received == signal.SIGHUP:
+                _reload(agent, site_file)
+            elif received:
+                break
+            elif due <= now:
+                last = due
+                pulse.beat(agent.tick(due).messages["health"], period)
+                notify("WATCHDOG=1")
+        notify("STOPPING=1")
+    log.info("stopped")
+
+
+def _wait(signals: SimpleQueue[int], seconds: float) -> int | None:
+    try:
+        return signals.get(timeout=seconds)
+    except Empty:
+        return None
+
+
+def _ready(agent: Agent) -> None:
+    agent.delivery.wait_connected(CONNECT_GRACE)
+    notify("READY=1", f"WATCHDOG_USEC={longest_silence(agent.site.site.period) * 1e6:.0f}")
+
+
+def _reload(agent: Agent, site_file: str | PathLike[str]) -> None:
+    notify("RELOADING=1")
+    try:
+        agent.reload(load_site(site_file))
+        log.info("reloaded", sensors=len(agent.site.all_sensors))
+    except (UserError, OSError) as error:
+        log.error("reload refused; the old settings stay in force", error=str(error))
+    _ready(agent)

@@ -1,0 +1,138 @@
+"""One training, in a child process, so that its memory, time and crashes are not the daemon's."""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from edge_agent.daemon.scoreboard import is_losing
+from edge_agent.daemon.shelf import Shelf
+from edge_agent.errors import UserError
+from edge_agent.history.store import History
+from edge_agent.models import kinds
+from edge_agent.models.base import Card, Model
+from edge_agent.models.recipe import Recipe
+from edge_agent.table import Table
+from edge_agent.times import DAY, HOUR
+
+TIME_LIMIT = 2 * HOUR
+CLEAR_LOSS = 0.25
+LONGEST_REIGN = 7 * DAY  # An older model has surely aged more than its successor's few bad days suggest.
+
+
+@dataclass(frozen=True)
+class Job:
+    shelf: Shelf
+    recipe: Recipe
+    now: float
+    zone: str
+    units: Mapping[str, str | None]
+    """Every sensor of the site."""
+    related: Mapping[str, frozenset[str]]
+
+
+class Outcome(NamedTuple):
+    result: Literal["trained", "waiting", "rejected", "failed"]
+    detail: str | None = None
+
+
+class Trainer:
+    """Runs jobs one at a time. A crash or a time-out changes nothing on the shelf."""
+
+    def __init__(self) -> None:
+        self._child: subprocess.Popen[bytes] | None = None
+        self._stopped = False
+
+    def run(self, job: Job) -> Outcome:
+        command = [sys.executable, "-P", "-c", f"from {__name__} import main; main()"]
+        pipe = subprocess.PIPE
+        # Its own session keeps a terminal's Ctrl-C for the daemon, which then ends the child itself.
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True) as self._child:
+            if self._stopped:
+                self._child.kill()
+            try:
+                reply, errors = self._child.communicate(pickle.dumps(job), timeout=TIME_LIMIT)
+            except subprocess.TimeoutExpired:
+                self._child.kill()
+                return Outcome("failed", "Training passed its time limit.")
+        if self._child.returncode:
+            cause = errors.decode(errors="replace").strip().rpartition("\n")[2]
+            return Outcome("failed", f"Training ended with code {self._child.returncode}. {cause}".strip())
+        outcome: Outcome = pickle.loads(reply)
+        if outcome.result == "trained":
+            job.shelf.promote_candidate()
+        return outcome
+
+    def stop(self) -> None:
+        self._stopped = True
+        if self._child:
+            self._child.kill()
+
+
+def main() -> None:
+    """The child: a job on standard input, its outcome on standard output."""
+    os.nice(19)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")  # If memory runs out, the kernel picks us.
+    reply, sys.stdout = sys.stdout.buffer, sys.stderr
+    pickle.dump(train_candidate(pickle.load(sys.stdin.buffer)), reply)
+
+
+def train_candidate(job: Job) -> Outcome:
+    """Train on the site's history, and leave the model as the shelf's candidate."""
+    recipe, current = job.recipe, _current_model(job)
+    with History(job.shelf.state_dir) as history:
+        table = history.read(list(job.units), end=job.now + 1, zone=job.zone, for_training=True)
+    table = Table(table.times, table.columns, job.zone, {name: unit for name, unit in job.units.items() if unit})
+    try:
+        model = kinds.train(table, recipe, kinds.Context(related=job.related, previous=current, unattended=True))
+    except kinds.NotEnoughData as lack:
+        return Outcome("waiting", str(lack))
+    except UserError as error:
+        return Outcome("failed", str(error))
+
+    job.shelf.candidate.parent.mkdir(parents=True, exist_ok=True)
+    model.save(job.shelf.candidate)
+    if not _answers_soundly(kinds.load(job.shelf.candidate), table.rows(slice(-1000, None))):
+        return Outcome("failed", "The new model gave answers that are not numbers.")
+    if current and can_stay(current.card, job) and should_keep(current.card, model.card, job.now):
+        return Outcome("rejected", "The new model clearly lost to the baselines, so the one before it stays.")
+    return Outcome("trained")
+
+
+def _current_model(job: Job) -> Model | None:
+    """The model on the shelf, if it answers the same question."""
+    try:
+        model = kinds.load(job.shelf.current)
+    except UserError:
+        return None
+    return model if (model.card.kind, model.card.targets) == (job.recipe.kind, job.recipe.target) else None
+
+
+def can_stay(card: Card, job: Job) -> bool:
+    """Whether the model still fits the site file."""
+    return card.recipe == job.recipe.as_json() and all(name in job.units for name in card.inputs)
+
+
+def should_keep(current: Card, candidate: Card, now: float) -> bool:
+    is_fresh = 0 <= now - (current.trained_to or 0) < LONGEST_REIGN
+    return is_fresh and _clearly_loses(candidate) and not _clearly_loses(current)
+
+
+def _clearly_loses(card: Card) -> bool:
+    scores = [score for score in card.scores if score.baselines]
+    losing = sum(is_losing(score.loss, min(score.baselines.values()), CLEAR_LOSS) for score in scores)
+    return losing > len(scores) / 2
+
+
+def _answers_soundly(model: Model, rows: Table) -> bool:
+    columns = [column for horizon in model.predict_table(rows).values() for column in horizon.values()]
+    numbers = [column for column in columns if column.dtype.kind == "f"]
+    return not any(np.isinf(column).any() for column in numbers) and any(np.isfinite(c).any() for c in numbers)

@@ -1,0 +1,39 @@
+"""Frames and predictions as payloads. The types are in `payloads`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from edge_agent.models.base import Prediction
+from edge_agent.payloads import Flag, Quality
+from edge_agent.table import Frame
+from edge_agent.times import MINUTE, format_time
+
+PERIODS_UNTIL_STALE = 3
+
+
+def horizon_name(horizon_min: int) -> str:
+    """The last level of a prediction's topic."""
+    return f"{horizon_min}min" if horizon_min else "now"
+
+
+def stamps(time: float, period: float) -> dict[str, str]:
+    """The `time` and `expires` that every payload starts with."""
+    return {"time": format_time(time), "expires": format_time(time + PERIODS_UNTIL_STALE * period)}
+
+
+def readings(frame: Frame) -> dict[str, Any]:
+    return {"values": frame.values, "missing": frame.missing}
+
+
+def prediction(made: Prediction, time: float, model_id: str, more_flags: Iterable[Flag]) -> dict[str, Any]:
+    flags = sorted({*made.flags, *more_flags})
+    quality: Quality = "blind" if made.blind else "degraded" if made.missing or flags else "good"
+    return {
+        "valid_at": format_time(time + made.horizon_min * MINUTE),
+        "horizon_min": made.horizon_min,
+        **made.values,
+        "quality": quality,
+        "missing": list(made.missing),
+        "flags": flags,
+        "model": model_id,
+    }

@@ -1,0 +1,102 @@
+"""A simulated site that runs all four kinds of model, and a subscriber that watches it."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge_agent.mqtt.connection import Connection, Listener
+from edge_agent.mqtt.settings import BrokerSettings
+from edge_agent.publish.tick import Messages
+from edge_agent.settings import validate
+from edge_agent.simulator.broker import broker_url
+from edge_agent.simulator.devices import Devices, connect
+from edge_agent.simulator.greenhouse import START, crop_weight, simulate
+from edge_agent.simulator.lockstep import PATIENCE, LockStep, lock_step
+from edge_agent.simulator.wiring import Field, greenhouse_wiring
+from edge_agent.table import Table
+from edge_agent.times import DAY, HOUR, MINUTE
+
+STEP = 5 * MINUTE
+SEASON = 60 * DAY + 6 * HOUR  # The demo then opens at dawn, when the loads change most.
+PREFIX = "greenhouse/demo/"
+FAILING_SENSOR = "heating_pump"
+FAILING_TICKS, FAILURE_EVERY = range(7, 15), 96
+
+SECTIONS: dict[str, Any] = {
+    "site": {"name": "demo"},
+    "models": {
+        "energy": {"kind": "energy", "target": "power_kw", "edges": [2, 5.5, 10]},
+        "climate": {"kind": "climate", "target": ["inside_temperature", "inside_humidity"]},
+        "crop": {"kind": "sequence", "target": "crop_weight", "inputs": ["radiation", "inside_temperature"]},
+        "mould": {"kind": "risk", "file": Path(__file__).with_name("grey-mould.toml")},
+    },
+    "tariff": {"meter": "power_kw", "window": "15m", "limit": 9},
+    "web": {"listen": "127.0.0.1:0"},
+}
+
+
+def season_and_demo(ticks: int) -> Table:
+    table = simulate((SEASON + ticks * STEP) / DAY, step=STEP)
+    tick = (table.times - START - SEASON) // STEP
+    failing = (tick >= 0) & np.isin(tick % FAILURE_EVERY, FAILING_TICKS)
+    changes = {
+        FAILING_SENSOR: np.where(failing, np.nan, table.columns[FAILING_SENSOR]),
+        "crop_weight": crop_weight(table),
+    }
+    return replace(table, columns={**table.columns, **changes})
+
+
+class _Subscriber(Listener):
+    def __init__(self) -> None:
+        self.latest: dict[str, Any] = {}
+
+    def on_message(self, topic: str, payload: bytes | None, retained: bool) -> None:
+        if payload and payload.startswith(b"{") and topic.startswith(PREFIX):
+            self.latest[topic.removeprefix(PREFIX)] = json.loads(payload)
+
+
+@dataclass(frozen=True)
+class Demo:
+    broker: str
+    _run: LockStep
+    _connection: Connection
+    _subscriber: _Subscriber
+
+    @property
+    def page(self) -> str:
+        assert self._run.agent.page
+        return self._run.agent.page.url
+
+    def received(self) -> Iterator[Messages]:
+        """After each tick, what came to the subscriber from the broker."""
+        latest = self._subscriber.latest
+        for tick in self._run.ticks():
+            sent = tick.messages
+
+            def has_arrived(sent: Messages = sent) -> bool:
+                return all(latest.get(topic, {}).get("time") == payload["time"] for topic, payload in sent.items())
+
+            if not self._connection.wait(has_arrived, PATIENCE):
+                raise ConnectionError("The demo's subscriber stopped receiving.")
+            yield dict(latest)
+
+
+@contextmanager
+def start_demo(ticks: int) -> Iterator[Demo]:
+    """Train on a simulated season, and start the site."""
+    wiring = greenhouse_wiring() | {"crop_weight": Field("scale/crop", "grams")}
+    with ExitStack() as stack:
+        url = stack.enter_context(broker_url(None))
+        settings = validate(BrokerSettings, {"url": url})
+        devices = stack.enter_context(Devices(wiring, settings))
+        subscriber = _Subscriber()
+        connection = connect(stack, settings, subscriber, {f"{PREFIX}#": 0})
+        sections = devices.site_sections() | SECTIONS
+        sections["sensors"]["crop_weight"]["unit"] = "g"
+        run = stack.enter_context(lock_step(devices, sections, season_and_demo(ticks), START + SEASON))
+        yield Demo(url, run, connection, subscriber)
