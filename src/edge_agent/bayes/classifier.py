@@ -46,7 +46,7 @@ class Classifier:
             for member in filter(None, reversed(family)):
                 self._strides[node, member] = stride
                 stride *= network.sizes[member]
-        self._logs = np.concatenate(blocks)
+        self._logs = np.ascontiguousarray(np.concatenate(blocks))  # or `take` would copy it at each call
         self._ones = np.ones(len(network))
         self._bits = [1 << node for node in range(1, len(network))]
         self._route = lru_cache(PATTERNS_KEPT)(self._find_route)
