@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Run the locked arm64 wheels under qemu, and compare their posteriors with this machine's.
+# Needs: mmdebstrap qemu-user-static
+# shellcheck source=deploy/checks/common.sh
+source "$(dirname "$0")/common.sh"
+
+uv=$checkout/.tools/bin/uv
+mmdebstrap --quiet --variant=extract --arch=arm64 --include=python3,libstdc++6 bookworm "$work/root"
+"$uv" export --quiet --project "$checkout" --frozen --no-dev --no-emit-project >"$work/requirements.txt"
+"$uv" pip install --quiet --python-platform aarch64-manylinux_2_28 --python-version 3.11 --target "$work/packages" \
+    -r "$work/requirements.txt"
+arm_python() {
+    env -i OPENBLAS_NUM_THREADS=1 PYTHONPATH="$work/packages:$checkout/src" \
+        qemu-aarch64-static -L "$work/root" "$work/root/usr/bin/python3.11" "$@"
+}
+[[ $(arm_python -c 'import platform; print(platform.machine())') == aarch64 ]] || fail "not running on arm64"
+
+make_model
+cd "$work/site"
+"$agent" predict energy.npz history.csv >here.csv
+arm_python -m edge_agent predict energy.npz history.csv >arm.csv
+arm_python -m edge_agent train history.csv --target power_kw --out arm.npz >/dev/null
+"$agent" predict arm.npz history.csv >arm-trained.csv
+"$checkout/.venv/bin/python" - <<'PYTHON'
+import pandas as pd
+
+here = pd.read_csv("here.csv").filter(regex=r"^p\d")
+for name, allowed in ("arm.csv", 1e-9), ("arm-trained.csv", 1e-3):
+    gap = (pd.read_csv(name)[here.columns] - here).abs().max(axis=None, skipna=False)
+    print(f"{name}: {len(here)} posteriors, largest difference {gap:.1e}")
+    assert gap <= allowed
+PYTHON
+passed "arm64 predicts and trains as this machine does"

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Build the image with buildah on a Debian base made here, and run it read-only.
+# Needs: mmdebstrap buildah mosquitto mosquitto-clients
+# shellcheck source=deploy/checks/common.sh
+source "$(dirname "$0")/common.sh"
+
+export BUILDAH_ISOLATION=chroot
+buildah() { command buildah --root "$work/images" --runroot "$work/run" --storage-driver vfs "$@"; }
+
+make_root tzdata
+base=$(buildah from scratch)
+buildah add --quiet "$base" "$work/root" /
+buildah config --env PATH=/usr/sbin:/usr/bin --env SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt "$base"
+buildah commit --quiet --rm "$base" localhost/base >/dev/null
+buildah bud --quiet --format docker --build-arg BASE=localhost/base -t localhost/edge-agent "$checkout" >/dev/null
+passed "the image builds"
+
+start_site
+install -d -o 10001 "$work/site/state"
+container=$(buildah from localhost/edge-agent)
+root=$(buildah mount "$container")
+touch "$root/site/"{site.toml,energy.npz}
+inside() {
+    buildah run -v "$work/site/site.toml:/site/site.toml:ro" -v "$work/site/energy.npz:/site/energy.npz:ro" \
+        -v "$work/site/state:/site/state" "$container" -- "$@"
+}
+from_image() { buildah inspect --type image --format "{{range $1}}{{.}} {{end}}" localhost/edge-agent; }
+read -ra start <<<"$(from_image .Docker.Config.Entrypoint) $(from_image .Docker.Config.Cmd)"
+read -ra health_check <<<"$(from_image .Docker.Config.Healthcheck.Test | cut -d' ' -f2-)"
+
+inside true
+touch "$work/started"
+inside "${start[@]}" 2>"$work/log" &
+wait_for predicts
+daemon=$(pgrep -u 10001 -f 'edge-agent run') || fail "the daemon doesn't run as user 10001"
+trap 'kill -KILL $daemon 2>/dev/null || true; clean_up' EXIT
+passed "it publishes predictions as a non-root user"
+
+inside "${health_check[@]}" >/dev/null || fail "the health check of a ticking daemon"
+kill -STOP "$daemon"
+! inside "${health_check[@]}" 2>/dev/null || fail "the health check passed a frozen daemon"
+kill -CONT "$daemon"
+passed "the health check fails when ticks stop"
+
+written=$(find "$root" -xdev -user 10001 -newer "$work/started")
+[[ -z $written && -n $(ls "$work/site/state") ]] || fail "it wrote outside its volume: $written"
+passed "it writes only to its state volume"
