@@ -1,0 +1,117 @@
+"""A trained climate model: for each horizon, its inputs and a regressor."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from edge_agent.models.base import Arrays, Card, Listing, Model, Prediction, Readings, Verdict
+from edge_agent.models.climate.inputs import ClimateFeatures
+from edge_agent.models.climate.regressor import Regressor
+from edge_agent.models.estimates import Bands, is_outside, latest_readings
+from edge_agent.payloads import Flag
+from edge_agent.settings import Section, validate
+from edge_agent.table import Floats, Table
+
+_ROWS_AT_ONCE = 32_768
+
+
+class Target(Section):
+    mean: float
+    deviation: Annotated[float, Field(gt=0)]
+    percent: bool
+    """It is a relative humidity, and stays within 0 to 100."""
+
+
+class Facts(Section):
+    """What training found, apart from the weights."""
+
+    targets: dict[str, Target]
+    ranges: dict[str, tuple[float, float]]
+    """The lowest and highest reading of each input."""
+    curves: dict[str, list[float]]
+
+
+class ClimateModel(Model):
+    def __init__(self, card: Card, facts: Facts, heads: Mapping[int, tuple[ClimateFeatures, Regressor]]) -> None:
+        self.card = card
+        self.facts = facts
+        self.curves = facts.curves
+        self._heads = heads
+        percent = np.array([facts.targets[name].percent for name in card.targets])
+        self._floor, self._ceiling = np.where(percent, 0, -np.inf), np.where(percent, 100, np.inf)
+
+    def estimate(self, horizon: int, inputs: Floats) -> Bands:
+        """The answers for rows of that horizon's inputs."""
+        value, half = self._heads[horizon][1](inputs)
+        value = value.clip(self._floor, self._ceiling)
+        return Bands(value, np.maximum(value - half, self._floor), np.minimum(value + half, self._ceiling))
+
+    def predict_latest(self, recent: Table, *, clock_trusted: bool = True) -> list[Prediction]:
+        readings = latest_readings(recent, (*self.card.inputs, *self.card.targets))
+        flags: tuple[Flag, ...] = self.card.flags
+        if is_outside(readings, self.facts.ranges):
+            flags += ("extrapolating",)
+        predictions = []
+        for horizon, (features, _) in self._heads.items():
+            bands = self.estimate(horizon, features.latest(recent, clock_trusted=clock_trusted)[None])
+            missing = [name for name in features.sensors if name not in readings]
+            blind = len(missing) == len(features.sensors)
+            predictions.append(Prediction(horizon, bands.payload(self.card), missing, flags, blind))
+        return predictions
+
+    def predict_table(self, table: Table) -> dict[int, dict[str, NDArray[Any]]]:
+        columns = {}
+        for horizon, (features, _) in self._heads.items():
+            parts = np.empty((3, len(table), len(self.card.targets)))
+            for rows in np.array_split(np.arange(len(table)), len(table) // _ROWS_AT_ONCE + 1):
+                parts[:, rows] = self.estimate(horizon, features.compute(table, rows))
+            columns[horizon] = Bands(*parts).columns(self.card.targets)
+        return columns
+
+    def judge(self, prediction: Prediction, made_with: Readings, truth: Readings) -> Verdict | None:
+        """The mean absolute error in each target's standard deviations, so that degrees and percent add up."""
+        errors = []
+        for name, target in self.facts.targets.items():
+            actual, baseline = truth.get(name), made_with.get(name) if prediction.horizon_min else target.mean
+            if actual is not None and baseline is not None:
+                guesses = prediction["values"][name]["value"], baseline
+                errors.append([abs(guess - actual) / target.deviation for guess in guesses])
+        if not errors:
+            return None
+        loss, baseline_loss = (sum(column) / len(errors) for column in zip(*errors, strict=True))
+        return Verdict("scaled error", loss, "persistence" if prediction.horizon_min else "mean", baseline_loss)
+
+    def describe(self) -> list[Listing]:
+        ranges = [(name, f"{low:.4g}", f"{high:.4g}") for name, (low, high) in self.facts.ranges.items()]
+        networks = [
+            (horizon, regressor.hidden.shape[1], ", ".join(dict.fromkeys(each.name for each in features.inputs)))
+            for horizon, (features, regressor) in self._heads.items()
+        ]
+        return [
+            Listing("Training range", ("Sensor", "Lowest", "Highest"), ranges),
+            Listing("Networks", ("Minutes ahead", "Tanh units", "Inputs"), networks),
+        ]
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        arrays: dict[str, NDArray[Any]] = {}
+        for horizon, (_, regressor) in self._heads.items():
+            arrays |= regressor.dump(f"{horizon}min_")
+        inputs = [features.dump() for features, _ in self._heads.values()]
+        return {"facts": self.facts.model_dump(mode="json"), "features": inputs}, arrays
+
+    @classmethod
+    def restore(cls, card: Card, metadata: Mapping[str, Any], arrays: Arrays) -> Self:
+        heads = {}
+        for horizon, stored in zip(card.horizons, metadata["features"], strict=True):
+            features = ClimateFeatures.restore(stored, card.zone)
+            heads[horizon] = (
+                features,
+                Regressor.restore(arrays, f"{horizon}min_", len(features.inputs), len(card.targets)),
+            )
+        return cls(card, validate(Facts, metadata["facts"]), heads)
+
+
+MODEL = ClimateModel

@@ -1,0 +1,126 @@
+"""What the kinds that publish a value with a band, `climate` and `sequence`, have in common."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from math import isfinite
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.errors import UserError
+from edge_agent.models.base import Arrays, Card
+from edge_agent.models.recipe import Recipe
+from edge_agent.payloads import Estimate, EstimateValues
+from edge_agent.table import Floats, Table
+
+COVERAGE = 0.8
+MAX_TARGETS = 8
+MAX_INPUTS = 32
+
+_RANGE_MARGIN = 0.05
+_WILD_GAP = 3
+_FEWEST_LEVELS = 10
+
+
+class Bands(NamedTuple):
+    """Each part has a row per time and a column per target."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+
+    def columns(self, targets: Sequence[str]) -> dict[str, NDArray[Any]]:
+        """What `edge-agent predict` prints."""
+        return {
+            target + suffix: part[:, index]
+            for index, target in enumerate(targets)
+            for suffix, part in zip(("", "_low", "_high"), self, strict=True)
+        }
+
+    def payload(self, card: Card) -> EstimateValues:
+        """What is published of the first row."""
+        rows = zip(card.targets, *(part[0].round(6).tolist() for part in self), strict=True)
+        return {
+            "values": {
+                target: Estimate(value=value, low=low, high=high, unit=card.units.get(target))
+                for target, value, low, high in rows
+            }
+        }
+
+
+def latest_readings(table: Table, sensors: Iterable[str]) -> dict[str, float]:
+    """The sensors that the last row has a reading for."""
+    readings = ((name, float(table.columns[name][-1])) for name in sensors if name in table.columns)
+    return {name: value for name, value in readings if isfinite(value)}
+
+
+def is_outside(readings: Mapping[str, float], ranges: Mapping[str, Sequence[float]]) -> bool:
+    """Whether any reading is clearly outside the range that training saw."""
+    return any(
+        abs(readings[name] - (low + high) / 2) > (0.5 + _RANGE_MARGIN) * (high - low)
+        for name, (low, high) in ranges.items()
+        if name in readings
+    )
+
+
+def sane_range(values: Floats) -> tuple[float, float]:
+    """The lowest and highest reading that isn't wild. There must be at least one reading.
+
+    A wild reading, such as a probe's -127 or a logger's 9999, lies across an empty gap several times as wide as
+    everything on the near side. A long tail has no such gap, and a switch has too few levels to judge.
+    """
+    ordered = np.sort(values[np.isfinite(values)])
+    tail = len(ordered) // 20
+    first, last = tail, len(ordered) - 1 - tail
+    gaps = np.diff(ordered)
+    if np.count_nonzero(gaps[first:last]) < _FEWEST_LEVELS:
+        return float(ordered[0]), float(ordered[-1])
+    above = np.flatnonzero(gaps[last:] > _WILD_GAP * (ordered[last:-1] - ordered[first]))
+    high = ordered[last + above[0]] if len(above) else ordered[-1]
+    below = np.flatnonzero(gaps[:first] > _WILD_GAP * (high - ordered[1 : first + 1]))
+    return float(ordered[below[-1] + 1] if len(below) else ordered[0]), float(high)
+
+
+def without_wild_readings(table: Table, sensors: Iterable[str]) -> tuple[Table, list[str]]:
+    """The table with those sensors' wild readings missing, and a note for each sensor that had any."""
+    columns, notes = dict(table.columns), []
+    for name in sensors:
+        low, high = sane_range(columns[name])
+        wild = (columns[name] < low) | (columns[name] > high)
+        if wild.any():
+            columns[name] = np.where(wild, np.nan, columns[name])
+            notes.append(f"Left out wild readings of {name}, far outside {low:.4g} to {high:.4g}: {wild.sum():,}.")
+    return replace(table, columns=columns), notes
+
+
+def check_names(recipe: Recipe) -> None:
+    """Refuse targets and inputs that can't make a model."""
+    for role, names, most in ("targets", recipe.target, MAX_TARGETS), ("inputs", recipe.inputs or (), MAX_INPUTS):
+        if len(names) > most:
+            raise UserError(f"A {recipe.kind} model takes at most {most} {role}, not {len(names)}. Name fewer.")
+    names = (*recipe.target, *(recipe.inputs or ()))
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise UserError(f"{repeated[0]!r} is named twice among the targets and inputs. Name each sensor once.")
+
+
+def correlation(a: Floats, b: Floats) -> float:
+    """Pearson's R over the rows that have both; 0 if either is constant there."""
+    both = np.isfinite(a + b)
+    if not both.any() or not np.ptp(a[both]) or not np.ptp(b[both]):
+        return 0.0
+    return float(np.corrcoef(a[both], b[both])[0, 1])
+
+
+def evenly(count: int, most: int) -> NDArray[np.intp]:
+    """At most `most` evenly spaced indices below `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
+
+
+def stored(arrays: Arrays, name: str, *shape: int | None) -> Floats:
+    """An array of a model file, checked to be finite and of this shape, where None is any size but 0."""
+    array = arrays[name].astype(float, casting="safe")
+    fits = array.ndim == len(shape) and all(size in (None, has) for size, has in zip(shape, array.shape, strict=True))
+    if not fits or not array.size or not np.isfinite(array).all():
+        raise ValueError(f"its array {name} has the wrong shape, or is not finite")
+    return array
