@@ -1,0 +1,139 @@
+"""The SQLite file: its schema, how it is opened, and how another takes its place."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from edge_agent.errors import UserError
+
+FILE = "state.db"
+NEXT_FILE = "state.db.next"
+"""A complete replacement that waits to become FILE."""
+DAMAGE_MARK = "state.db.repair"
+"""Left by a reader that met damage, for the daemon to find."""
+VERSION = 1
+BUSY_TIMEOUT = 30
+
+# Every table has an integer key, so that salvage can step over a damaged part.
+# `running` is the seconds that the daemon has recorded for. Unlike the clock, it never jumps.
+_SCHEMA = """
+CREATE TABLE sensors (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
+CREATE TABLE days (day INTEGER PRIMARY KEY, running REAL NOT NULL, seconds BLOB NOT NULL);
+CREATE TABLE series (
+    key INTEGER PRIMARY KEY, sensor INTEGER NOT NULL, day INTEGER NOT NULL, minutes REAL NOT NULL, data BLOB NOT NULL);
+CREATE INDEX series_by_sensor ON series (sensor, day, minutes);
+CREATE TABLE fresh (minute INTEGER PRIMARY KEY, names BLOB NOT NULL, data BLOB NOT NULL);
+CREATE TABLE exclusions (
+    id INTEGER PRIMARY KEY, start REAL NOT NULL, stop REAL NOT NULL, sensor TEXT NOT NULL, reason TEXT NOT NULL,
+    UNIQUE (start, sensor, reason));
+CREATE TABLE outbox (
+    id INTEGER PRIMARY KEY, time REAL NOT NULL, running REAL NOT NULL, bytes INTEGER NOT NULL, last_trusted REAL,
+    data BLOB NOT NULL);
+CREATE TABLE owed (key INTEGER PRIMARY KEY);
+CREATE TABLE notes (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, value TEXT NOT NULL)
+"""
+TABLES = ("sensors", "days", "series", "fresh", "exclusions", "outbox", "owed", "notes")
+
+
+class Damage(sqlite3.DatabaseError):
+    """Stored bytes that SQLite accepts, but that fail our own checks."""
+
+
+def is_damage(error: BaseException) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    # Our statements are fixed, so a plain SQL error or an undecodable text means that the file has changed.
+    return isinstance(error, Damage | UnicodeDecodeError) or code in (
+        sqlite3.SQLITE_CORRUPT,
+        sqlite3.SQLITE_NOTADB,
+        sqlite3.SQLITE_ERROR,
+    )
+
+
+def connect(path: Path | str) -> sqlite3.Connection:
+    """Open the file, or create it. Raises UserError if a later release wrote it."""
+    db = sqlite3.connect(path, timeout=BUSY_TIMEOUT, isolation_level=None, check_same_thread=False)
+    try:
+        if _version(db) == 0:
+            _create(db)
+        if (version := _version(db)) > VERSION:
+            raise UserError(
+                f"{path}: this file has schema version {version}, newer than this release reads ({VERSION}). "
+                "Upgrade edge-agent, or restore an earlier backup."
+            )
+        # In WAL mode a power cut can then lose the last half minute, but not the file's consistency.
+        db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA journal_size_limit = 4000000")
+        db.execute("PRAGMA cache_size = -256")
+        db.execute("PRAGMA secure_delete = OFF")  # Debian's default would write every deleted page again.
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def open_state(state_dir: Path) -> sqlite3.Connection:
+    path = state_dir / FILE
+    if not exists(state_dir):
+        state_dir.mkdir(parents=True, exist_ok=True)
+        path.touch()
+        hand_over(path, state_dir)
+    elif not path.exists():
+        (state_dir / NEXT_FILE).replace(path)  # A replacement was cut off at its last step.
+    return connect(path)
+
+
+def exists(state_dir: Path) -> bool:
+    return (state_dir / FILE).exists() or (state_dir / NEXT_FILE).exists()
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _create(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA page_size = 1024")  # A tick touches about five pages, whatever their size.
+    db.execute("PRAGMA journal_mode = WAL")
+    with transaction(db):
+        if _version(db) == 0:
+            for statement in _SCHEMA.split(";"):
+                db.execute(statement)
+            db.execute(f"PRAGMA user_version = {VERSION}")
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection, *, writing: bool = True) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+    try:
+        yield
+        if writing:
+            db.commit()
+    finally:
+        db.rollback()
+
+
+def hand_over(path: Path, state_dir: Path) -> None:
+    """Give a new file to the folder's owner, so that a command run with sudo doesn't lock the daemon out."""
+    if os.geteuid() == 0:
+        owner = state_dir.stat()
+        os.chown(path, owner.st_uid, owner.st_gid)
+
+
+def replace_with(state_dir: Path, replacement: Path, why: str) -> Path:
+    """Put a closed database in FILE's place. The old one goes to a new folder, which is returned."""
+    with replacement.open("rb") as stream:
+        os.fsync(stream.fileno())
+    hand_over(replacement, state_dir)
+    replacement.replace(state_dir / NEXT_FILE)
+    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    aside = next(path for n in count(1) if not (path := state_dir / f"{why}-{stamp}-{n}").exists())
+    aside.mkdir()
+    for name in (f"{FILE}-wal", f"{FILE}-shm", FILE):
+        if (state_dir / name).exists():
+            (state_dir / name).replace(aside / name)
+    (state_dir / NEXT_FILE).replace(state_dir / FILE)
+    (state_dir / DAMAGE_MARK).unlink(missing_ok=True)
+    return aside

@@ -1,0 +1,31 @@
+"""Spans that are kept out of training. The readings themselves stay."""
+
+import sqlite3
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_ALL_SENSORS = ""
+
+
+class Exclusion(NamedTuple):
+    id: int
+    start: float
+    end: float
+    """Not included."""
+    sensor: str | None
+    """None for all of them."""
+    reason: str
+
+
+def add(db: sqlite3.Connection, start: float, end: float, sensors: Iterable[str] | None, reason: str) -> None:
+    """Adding a span again with a later end extends it."""
+    db.executemany(
+        "INSERT INTO exclusions (start, stop, sensor, reason) VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (start, sensor, reason) DO UPDATE SET stop = max(stop, excluded.stop)",
+        [(start, end, sensor, reason) for sensor in ([_ALL_SENSORS] if sensors is None else sensors)],
+    )
+
+
+def read(db: sqlite3.Connection) -> list[Exclusion]:
+    rows = db.execute("SELECT id, start, stop, nullif(sensor, ?), reason FROM exclusions ORDER BY id", (_ALL_SENSORS,))
+    return [Exclusion(*row) for row in rows]

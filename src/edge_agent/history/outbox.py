@@ -1,0 +1,126 @@
+"""The outbox: one record per tick, and for each output the records that it is still owed."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from edge_agent.history import database
+from edge_agent.history.series import inflate
+from edge_agent.table import Frame
+from edge_agent.times import DAY, HOUR, MINUTE
+
+MAX_BYTES = 1_000_000_000
+KEEP_DELIVERED = DAY
+OUTPUTS = ("mqtt", "sparkplug")
+"""An output's position is stored, so this may only grow at its end."""
+_IDS_PER_OUTPUT = 1 << 48
+_LONGEST_PERIOD = HOUR
+
+Payloads = Mapping[str, bytes]
+"""A tick's messages as JSON, by topic."""
+
+
+class Head(NamedTuple):
+    """The newest record's counters."""
+
+    id: int = 0
+    time: float | None = None
+    running: float = 0
+    bytes: int = 0
+    """The size of all records so far, deleted ones included."""
+    last_trusted: float | None = None
+
+
+def head(db: sqlite3.Connection) -> Head:
+    query = "SELECT id, time, running, bytes, last_trusted FROM outbox ORDER BY id DESC LIMIT 1"
+    if row := db.execute(query).fetchone():
+        return Head(*row)
+    return Head(running=db.execute("SELECT coalesce(max(running), 0) FROM days").fetchone()[0])
+
+
+def append(db: sqlite3.Connection, last: Head, frame: Frame, payloads: Payloads, outputs: Iterable[str]) -> Head:
+    data = zlib.compress(b"\n".join(topic.encode() + b"\t" + payload for topic, payload in payloads.items()), 1)
+    gap = 0 if last.time is None else frame.time - last.time
+    running = last.running + (gap if 0 < gap <= _LONGEST_PERIOD else 0)  # Anything else is downtime or a clock step.
+    last_trusted = frame.time if frame.clock_trusted else last.last_trusted
+    new = Head(last.id + 1, frame.time, running, last.bytes + len(data), last_trusted)
+    db.execute("INSERT INTO outbox VALUES (?, ?, ?, ?, ?, ?)", (*new, data))
+    for output in outputs:
+        owe(db, output, new.id)
+    return new
+
+
+def _payloads(data: bytes) -> Payloads:
+    lines = (line.partition(b"\t") for line in inflate(data).splitlines())
+    return {topic.decode(): payload for topic, _, payload in lines}
+
+
+def _key(output: str, record: int) -> int:
+    return OUTPUTS.index(output) * _IDS_PER_OUTPUT + min(record, _IDS_PER_OUTPUT - 1)
+
+
+def owe(db: sqlite3.Connection, output: str, record: int) -> int:
+    """Returns by how much the output's depth grew."""
+    query = "INSERT OR IGNORE INTO owed SELECT ? FROM outbox WHERE id = ?"
+    return db.execute(query, (_key(output, record), record)).rowcount
+
+
+def settle(db: sqlite3.Connection, output: str, first: int, last: int) -> int:
+    """Returns by how much the output's depth shrank."""
+    query = "DELETE FROM owed WHERE key BETWEEN ? AND ?"
+    return db.execute(query, (_key(output, first), _key(output, last))).rowcount
+
+
+def forget_lost_records(db: sqlite3.Connection) -> None:
+    db.execute("DELETE FROM owed WHERE key % ? NOT IN (SELECT id FROM outbox)", (_IDS_PER_OUTPUT,))
+
+
+def depth(db: sqlite3.Connection, output: str) -> int:
+    query = "SELECT count(*) FROM owed WHERE key BETWEEN ? AND ?"
+    return int(db.execute(query, (_key(output, 0), _key(output, _IDS_PER_OUTPUT))).fetchone()[0])
+
+
+def _owed_ids(db: sqlite3.Connection, output: str, first: int, last: int) -> Iterator[int]:
+    query = "SELECT key FROM owed WHERE key BETWEEN ? AND ? ORDER BY key"
+    with closing(db.execute(query, (_key(output, first), _key(output, last)))) as keys:
+        for (key,) in keys:
+            yield key % _IDS_PER_OUTPUT
+
+
+def owed(
+    db: sqlite3.Connection, output: str, first: int, last: int, skip: Collection[int | None]
+) -> Iterator[tuple[int, Payloads]]:
+    """The records from `first` to `last` that the output still lacks, oldest first."""
+    for record in _owed_ids(db, output, first, last):
+        if record not in skip:
+            row = db.execute("SELECT data FROM outbox WHERE id = ?", (record,)).fetchone()
+            yield record, _payloads(row[0]) if row else {}
+
+
+def prune(db: sqlite3.Connection, last: Head, seconds: float) -> dict[str, int]:
+    """Apply the bounds, and return how many ticks each output loses by it. The newest record always stays."""
+    first_owed = min(next(_owed_ids(db, output, 0, last.id), last.id) for output in OUTPUTS)
+    query = "SELECT id FROM outbox WHERE bytes > ? AND (running >= ? OR id >= ? AND running >= ?) ORDER BY id LIMIT 1"
+    bounds = (last.bytes - MAX_BYTES, last.running - KEEP_DELIVERED, first_owed, last.running - seconds)
+    (first_kept,) = db.execute(query, bounds).fetchone()
+    db.execute("DELETE FROM outbox WHERE id < ?", (first_kept,))
+    (first_in_time,) = db.execute(
+        "SELECT id FROM outbox WHERE id >= ? AND running >= ? ORDER BY id LIMIT 1", (first_owed, last.running - seconds)
+    ).fetchone()
+    return {output: settle(db, output, 0, first_in_time - 1) for output in OUTPUTS}
+
+
+def recent_messages(state_dir: str | PathLike[str], since: float) -> Iterator[dict[str, Any]]:
+    """The stored messages of the first tick of each minute since then, oldest first, as far as they can be read."""
+    if not database.exists(Path(state_dir)):
+        return
+    with suppress(sqlite3.Error, OSError), closing(database.open_state(Path(state_dir))) as db:
+        query = "SELECT min(id) FROM outbox WHERE time >= ? AND time = last_trusted GROUP BY CAST(time / ? AS INTEGER)"
+        for record in db.execute(query, (since, MINUTE)).fetchall():
+            for (data,) in db.execute("SELECT data FROM outbox WHERE id = ?", record).fetchall():
+                yield {topic: json.loads(payload) for topic, payload in _payloads(data).items()}

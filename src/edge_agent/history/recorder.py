@@ -1,0 +1,256 @@
+"""The thread that owns the daemon's writes, so that no disk can delay or break a tick."""
+
+import sqlite3
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import structlog
+
+from edge_agent.errors import UserError
+from edge_agent.history import database, outbox
+from edge_agent.history.outbox import Payloads
+from edge_agent.history.salvage import salvage
+from edge_agent.history.settings import HistorySettings
+from edge_agent.history.writer import Batch, Entry, Ticket, Writer
+from edge_agent.payloads import StorageHealth
+from edge_agent.table import Frame
+
+MAX_WAITING_BYTES = 2_000_000
+"""The messages held in memory while the disk is failing or slow. Beyond it the oldest ticks are dropped."""
+_ENTRY_OVERHEAD = 1_000
+_FETCHED_AT_ONCE = 20
+_SALVAGE_RETRY_TICKS = 600
+_STOP_TIMEOUT = 10
+
+log = structlog.get_logger()
+
+Records = list[tuple[Ticket, Payloads]]
+
+
+class _Request(NamedTuple):
+    after: int
+    before: Ticket
+    answer: Callable[[Records], None]
+
+
+class Recorder:
+    def __init__(self, state_dir: str | PathLike[str], history: HistorySettings, outbox_seconds: float) -> None:
+        self.last_tick: float | None = None
+        """The last tick with a trusted clock that was stored before `start`."""
+        self._state_dir = Path(state_dir)
+        self._bounds = (history.retention, outbox_seconds)
+        self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
+        self._writer: Writer | None = None
+        self._last_id = 0
+        self._turns_until_salvage = 0
+        # The rest is shared between threads. The lock is never held while the disk works.
+        self._lock = threading.Condition()
+        self._waiting, self._writing = Batch(), Batch()
+        self._waiting_bytes = 0
+        self._requests: dict[str, _Request] = {}
+        self._due = self._busy = self._stopping = False
+        self._notes: dict[str, Any] = {}
+        self._depths, self._lost = Counter[str](), Counter[str]()
+        self._dropped = 0
+        self._failure: str | None = None
+        self._set_aside: str | None = None
+
+    def start(self) -> None:
+        """Open the database, repairing it if need be. Only one from a later release is refused."""
+        path = self._state_dir / database.FILE
+        with suppress(OSError):
+            if path.stat().st_size == 0:  # SQLite would take it for a new one, and nobody would hear of the loss.
+                (self._state_dir / database.DAMAGE_MARK).touch()
+        self._attempt(self._read_last_tick)
+        self._thread.start()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopping = self._due = True
+            self._lock.notify_all()
+        if self._thread.is_alive():
+            self._thread.join(_STOP_TIMEOUT)
+
+    def flush(self, timeout: float) -> bool:
+        """Wait until everything queued has been tried, and say whether it is stored."""
+        with self._lock:
+            return self._lock.wait_for(lambda: not (self._due or self._busy), timeout) and not self._failure
+
+    def health(self) -> StorageHealth:
+        failure = self._failure
+        return {"state": "failing" if failure else "ok", "detail": failure or self._set_aside, "dropped": self._dropped}
+
+    def record(self, ticket: Ticket, frame: Frame, payloads: Payloads, outputs: Collection[str]) -> None:
+        """Queue a tick for the history and the outbox. Each output is owed it until `mark` says otherwise."""
+        entry = Entry(ticket, frame, payloads, outputs)
+        with self._lock:
+            self._waiting.entries.append(entry)
+            self._waiting_bytes += entry.size + _ENTRY_OVERHEAD
+            self._shed()
+            self._due = True
+            self._lock.notify_all()
+
+    def exclude(self, start: float, end: float, sensors: Iterable[str] | None = None, reason: str = "") -> None:
+        """Queue a span to be kept out of training."""
+        with self._lock:
+            self._waiting.spans[start, None if sensors is None else tuple(sensors), reason] = end
+            self._due = True
+            self._lock.notify_all()
+
+    def mark(self, output: str, ticket: Ticket, *, delivered: bool) -> None:
+        """This is stored with the next tick, so that it costs no commit of its own."""
+        with self._lock:
+            self._waiting.delivered[output, ticket] = delivered
+
+    def remember(self, name: str, value: Any) -> None:
+        """Keep a small JSON value across restarts."""
+        with self._lock:
+            self._notes[name] = self._waiting.notes[name] = value
+            self._due = True
+            self._lock.notify_all()
+
+    def recall(self, name: str) -> Any:
+        return self._notes.get(name)
+
+    def depth(self, output: str) -> int:
+        """The ticks that an output is still owed."""
+        with self._lock:
+            batches = (self._writing, self._waiting)
+            unstored = sum(output in entry.outputs for batch in batches for entry in batch.entries)
+            return max(0, self._depths[output] + unstored - len(self._delivered_ids(output)))
+
+    def lost(self, output: str) -> int:
+        """The ticks that an output will never get."""
+        return self._lost[output]
+
+    def fetch(self, output: str, after: int, before: Ticket, answer: Callable[[Records], None]) -> None:
+        """Have `answer` called, on the recorder's thread, with the next few records that the output is owed."""
+        with self._lock:
+            self._requests[output] = _Request(after, before, answer)
+            self._lock.notify_all()
+
+    def _delivered_ids(self, output: str) -> set[int | Ticket]:
+        marks = self._writing.delivered | self._waiting.delivered
+        return {ticket.id or ticket for (name, ticket), delivered in marks.items() if delivered and name == output}
+
+    def _shed(self) -> None:
+        while self._waiting_bytes > MAX_WAITING_BYTES and len(self._waiting.entries) > 1:
+            entry = self._waiting.entries.pop(0)
+            self._waiting_bytes -= entry.size + _ENTRY_OVERHEAD
+            self._dropped += 1
+            for output in entry.outputs:
+                self._lost[output] += not self._waiting.delivered.pop((output, entry.ticket), False)
+
+    def _run(self) -> None:
+        stopping = False
+        while not stopping:
+            with self._lock:
+                self._lock.wait_for(lambda: self._due or self._requests)
+                stopping, due, requests = self._stopping, self._due, self._requests
+                self._due, self._busy, self._requests = False, True, {}
+                if due:
+                    self._writing, self._waiting, self._waiting_bytes = self._waiting, Batch(), 0
+            if due and not self._attempt(self._commit):
+                self._requeue()
+            for output, request in requests.items():
+                request.answer(self._read(output, request))
+            with self._lock:
+                self._busy = False
+                self._lock.notify_all()
+        if self._waiting.entries:
+            log.warning("ticks could not be stored", count=len(self._waiting.entries), problem=self._failure)
+        self._close()
+
+    def _read_last_tick(self, writer: Writer) -> None:
+        self.last_tick = writer.head.last_trusted
+
+    def _commit(self, writer: Writer) -> None:
+        outcome = writer.commit(self._writing)
+        self._last_id = writer.head.id
+        with self._lock:
+            for ticket, record in outcome.ids.items():
+                ticket.id = record
+            self._depths.update(outcome.deeper)
+            self._lost.update(outcome.dropped)
+            self._writing = Batch()
+            failure, self._failure = self._failure, None
+        if failure:
+            log.info("storage works again")
+
+    def _requeue(self) -> None:
+        with self._lock:
+            failed, later = self._writing, self._waiting
+            self._writing = Batch()
+            self._waiting = Batch(
+                failed.entries + later.entries,
+                failed.delivered | later.delivered,
+                failed.spans | later.spans,
+                failed.notes | later.notes,
+            )
+            self._waiting_bytes += sum(entry.size + _ENTRY_OVERHEAD for entry in failed.entries)
+            self._shed()
+
+    def _read(self, output: str, request: _Request) -> Records:
+        records: Records = []
+        with self._lock:
+            delivered = self._delivered_ids(output)
+
+        def read(writer: Writer) -> None:
+            last = request.before.id - 1 if request.before.id else writer.head.id
+            owed = outbox.owed(writer.db, output, request.after + 1, last, delivered)
+            records[:] = [(Ticket(record), payloads) for record, payloads in islice(owed, _FETCHED_AT_ONCE)]
+
+        self._attempt(read)
+        return records
+
+    def _attempt(self, work: Callable[[Writer], None]) -> bool:
+        try:
+            try:
+                work(self._open())
+            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+                if not database.is_damage(error):
+                    raise
+                self._repair(error)
+                work(self._open())
+        except Exception as error:
+            if isinstance(error, UserError) and not self._thread.is_alive():
+                raise
+            failure = f"{self._state_dir / database.FILE}: {error}"
+            if failure != self._failure:
+                log.error("storage is failing", problem=failure)
+            self._failure = failure
+            return False
+        return True
+
+    def _open(self) -> Writer:
+        if self._writer is None:
+            self._writer = writer = Writer(self._state_dir, *self._bounds, self._last_id)
+            with self._lock:
+                self._lost.update(self._depths - writer.depths)
+                self._depths = writer.depths
+                self._notes = writer.notes | self._notes
+        return self._writer
+
+    def _repair(self, error: Exception) -> None:
+        self._close()
+        # A salvage that fails, as on a full disk, would otherwise copy the whole file again at every tick.
+        self._turns_until_salvage -= 1
+        if self._turns_until_salvage > 0:
+            raise error
+        self._turns_until_salvage = _SALVAGE_RETRY_TICKS
+        aside = salvage(self._state_dir)
+        self._set_aside = f"A damaged database ({error}) was set aside in {aside}. What could be read was kept."
+        log.error("damaged database set aside", folder=str(aside), problem=str(error))
+        self._open()
+        self._turns_until_salvage = 0
+
+    def _close(self) -> None:
+        if self._writer:
+            self._writer.db.close()
+            self._writer = None

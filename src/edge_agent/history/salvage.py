@@ -1,0 +1,107 @@
+"""Copying what can still be read out of a damaged database."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge_agent.history import database, outbox, series
+
+Row = tuple[Any, ...]
+_LOWEST_KEY, _HIGHEST_KEY = -(1 << 50), 1 << 60
+_UNREADABLE = (sqlite3.DatabaseError, UnicodeDecodeError)
+
+
+def salvage(state_dir: Path) -> Path:
+    """Replace the database with its readable rows, and return the folder that the damaged file went to."""
+    draft = state_dir / f"{database.FILE}.salvage"
+    _discard(draft)
+    try:
+        with closing(sqlite3.connect(state_dir / database.FILE)) as old, closing(database.connect(draft)) as new:
+            with suppress(*_UNREADABLE):
+                old.execute("PRAGMA writable_schema = ON")  # Lets SQLite open a file shorter than its header says.
+            with database.transaction(new):
+                for table in database.TABLES:
+                    _copy(old, new, table)
+                _mend(new)
+            new.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # Closing would hide a full disk.
+        return database.replace_with(state_dir, draft, "damaged")
+    finally:
+        _discard(draft)
+
+
+def _discard(draft: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{draft}{suffix}").unlink(missing_ok=True)
+
+
+def _copy(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> None:
+    types = [column[2] for column in new.execute(f"PRAGMA table_info({table})")]
+    rows = (row for row in _readable_rows(old, table) if _is_sound(row, types))
+    new.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(types))})", rows)
+
+
+def _is_sound(row: Row, types: list[str]) -> bool:
+    expected = {"INTEGER": int, "REAL": float | None, "TEXT": str, "BLOB": bytes}
+    if len(row) != len(types) or not all(map(isinstance, row, map(expected.__getitem__, types))):  # type: ignore[arg-type]
+        return False
+    try:
+        for value in row:
+            if isinstance(value, bytes):
+                series.inflate(value)
+    except database.Damage:
+        return False
+    return True
+
+
+def _readable_rows(db: sqlite3.Connection, table: str) -> Iterator[Row]:
+    def first_from(key: int) -> list[Row] | None:
+        """The next row, none at the table's end, or None if the way to it is damaged."""
+        try:
+            rows = db.execute(f"SELECT * FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT 1", (key,)).fetchall()
+        except _UNREADABLE:
+            return None
+        return rows if not rows or (isinstance(rows[0][0], int) and rows[0][0] >= key) else None
+
+    key = _LOWEST_KEY
+    while key < _HIGHEST_KEY:
+        if (rows := first_from(key)) is None:
+            key = _end_of_damage(key, lambda probe: first_from(probe) is not None)
+        elif rows:
+            yield rows[0]
+            key = rows[0][0] + 1
+        else:
+            return
+
+
+def _end_of_damage(bad: int, is_readable: Callable[[int], bool]) -> int:
+    """Stride ahead ever further until a key can be read, then bisect back to the first such key."""
+    stride = 1
+    while not is_readable(good := bad + stride):
+        if good >= _HIGHEST_KEY:
+            return _HIGHEST_KEY
+        # Real keys are small, so a stride from far below stops at zero rather than leap over all of them.
+        bad, stride = good, stride + stride // 8 + 1
+        if bad < 0 < bad + stride:
+            bad, stride = -1, 1
+    while good - bad > 1:
+        middle = (bad + good) // 2
+        bad, good = (bad, middle) if is_readable(middle) else (middle, good)
+    return good
+
+
+def _mend(db: sqlite3.Connection) -> None:
+    """Make the surviving rows agree with each other."""
+    # A sensor whose name was lost must not hand its id, and so its values, to the next new one.
+    db.execute("INSERT OR IGNORE INTO sensors SELECT DISTINCT sensor, 'salvaged_' || sensor FROM series")
+    outbox.forget_lost_records(db)
+    running = outbox.head(db).running
+    for (day,) in db.execute("SELECT DISTINCT day FROM series EXCEPT SELECT day FROM days").fetchall():
+        seconds = series.empty_slots()
+        query = "SELECT data FROM series WHERE key >= ? AND key < ?"
+        for (data,) in db.execute(query, (series.key(day, 0), series.key(day + 1, 0))):
+            seconds[~np.isnan(series.unpack(data))] = 0
+        db.execute("INSERT INTO days VALUES (?, ?, ?)", (day, running, series.pack(seconds)))

@@ -1,0 +1,252 @@
+"""The site's history, for any process, whether or not the daemon runs."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Self, TypeVar
+
+import numpy as np
+
+from edge_agent.errors import UserError, did_you_mean
+from edge_agent.history import database, exclusions, outbox, series
+from edge_agent.history.exclusions import Exclusion
+from edge_agent.history.series import SLOTS, Added, Day
+from edge_agent.progress import Progress, silent
+from edge_agent.table import Floats, Table
+from edge_agent.times import DAY, MINUTE, format_time
+
+_FARTHEST_DAY = 10_000_000
+_TURN_SECONDS = 2.0
+_PAUSE_SECONDS = 0.12  # Longer than SQLite's longest sleep between two tries for the lock.
+
+T = TypeVar("T")
+
+
+class History:
+    """At most one row a minute. A stored value is never overwritten."""
+
+    def __init__(self, state_dir: str | PathLike[str]) -> None:
+        self.state_dir = Path(state_dir)
+        self.met_damage = False
+        """Whether a read had to leave out a damaged part."""
+        self._db: sqlite3.Connection | None = None
+        self._inode: int | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None
+
+    def sensors(self) -> list[str]:
+        """Every sensor that was ever recorded or imported."""
+        with self._transaction() as db:
+            return self._sensors(db)
+
+    def last_tick(self) -> float | None:
+        """The time of the last live tick whose clock was trusted."""
+        with self._transaction() as db:
+            return outbox.head(db).last_trusted
+
+    def recorded_days(self, sensor: str, at_most: float) -> float:
+        """How many days' worth of values the sensor has, counted no further than `at_most`."""
+        minutes = 0.0
+        with self._transaction() as db:
+            query = "SELECT minutes FROM series WHERE sensor = (SELECT id FROM sensors WHERE name = ?)"
+            for (covered,) in db.execute(query, (sensor,)):
+                minutes += covered
+                if minutes >= at_most * SLOTS:
+                    return at_most
+            sensor_id = series.sensor_ids(db).get(sensor, 0)
+            for number, day in series.fresh_days(db, {sensor}):
+                stored = series.load(db, number, sensor_id)
+                whole = series.fill(stored, day.columns[sensor])
+                minutes += series.covered_minutes(whole) - series.covered_minutes(stored)
+        return min(minutes / SLOTS, at_most)
+
+    def read(
+        self,
+        sensors: Iterable[str] | None = None,
+        start: float = -np.inf,
+        end: float = np.inf,
+        *,
+        zone: str = "UTC",
+        for_training: bool = False,
+    ) -> Table:
+        """The rows from `start` up to, not including, `end`. An unknown sensor is missing throughout."""
+        with self._transaction() as db:
+            names = list(dict.fromkeys(self._sensors(db) if sensors is None else sensors))
+            fresh = self._readable(lambda: dict(series.fresh_days(db, set(names))), {})
+            days = {number: self._rows(db, number, fresh, start, end) for number in self._days(db, start, end)}
+            times = np.concatenate([np.empty(0), *days.values()])
+            table = Table(times, {name: np.full(len(times), np.nan) for name in names}, zone)
+            ids = series.sensor_ids(db)
+            first = 0
+            for number, day_times in days.items():
+                slots = (day_times // MINUTE % SLOTS).astype(np.intp)
+                for name in names:
+                    values = self._values(db, number, ids.get(name, 0))
+                    if number in fresh and name in fresh[number].columns:
+                        values = series.fill(values, fresh[number].columns[name])
+                    table.columns[name][first : first + len(slots)] = values[slots]
+                first += len(slots)
+            for span in exclusions.read(db) if for_training else ():
+                rows = slice(*times.searchsorted([span.start, span.end]))
+                for name in table.columns.keys() & ([span.sensor] if span.sensor else names):
+                    table.columns[name][rows] = np.nan
+        return table
+
+    def days(self, start: float = -np.inf, end: float = np.inf) -> list[int]:
+        """The UTC days that have rows, counted from 1970."""
+        with self._transaction() as db:
+            return self._days(db, start, end)
+
+    def add(self, table: Table, progress: Progress = silent) -> Added:
+        """Store a table's values in the minutes that have none. A row between two minutes counts for the later."""
+        added = Added()
+        turn_ends = time.monotonic() + _TURN_SECONDS
+        for number, day, finished in _as_days(table):
+            with self._transaction(writing=True) as db:
+                running = outbox.head(db).running
+                series.fold(db, running)
+                series.merge(db, number, day, running, added)
+            progress("Storing", finished)
+            if time.monotonic() > turn_ends:
+                time.sleep(_PAUSE_SECONDS)  # The daemon's turn to write.
+                turn_ends = time.monotonic() + _TURN_SECONDS
+        return added
+
+    def rename(self, old: str, new: str) -> None:
+        """Move a sensor's history to a new name. If that name has history too, the two are joined."""
+        if not new.strip() or not new.isprintable() or new in ("time", old):
+            raise UserError(f"{new!r} can't be the new name. Use other printable text than {old!r} and 'time'.")
+        if old not in (known := self.sensors()):
+            raise UserError(f"The history has no sensor {old!r}. {did_you_mean(old, known)}")
+        with self._transaction(writing=True) as db:
+            series.fold(db, outbox.head(db).running)
+            ids = series.sensor_ids(db)
+            if new in ids:
+                _join(db, old, new, ids)
+            else:
+                db.execute("UPDATE sensors SET name = ? WHERE name = ?", (new, old))
+            for span in exclusions.read(db):
+                if span.sensor == old:
+                    exclusions.add(db, span.start, span.end, [new], span.reason)
+            db.execute("DELETE FROM exclusions WHERE sensor = ?", (old,))
+
+    def exclude(self, start: float, end: float, sensors: Iterable[str] | None = None, reason: str = "") -> None:
+        """Keep a span out of training, for the named sensors or for all."""
+        if not start < end:
+            raise UserError("The span must end after it starts.")
+        with self._transaction(writing=True) as db:
+            exclusions.add(db, start, end, sensors, reason)
+
+    def exclusions(self) -> list[Exclusion]:
+        with self._transaction() as db:
+            return exclusions.read(db)
+
+    def remove_exclusion(self, number: int) -> None:
+        with self._transaction(writing=True) as db:
+            if not db.execute("DELETE FROM exclusions WHERE id = ?", (number,)).rowcount:
+                raise UserError(f"There is no excluded span number {number}. `edge-agent exclude` lists them.")
+
+    def copy_to(self, path: Path) -> None:
+        """Write a consistent, compact copy of the whole database."""
+        with self._connection(writing=False) as db:
+            db.execute("VACUUM INTO ?", (str(path),))
+
+    def _sensors(self, db: sqlite3.Connection) -> list[str]:
+        return list(dict.fromkeys([*series.sensor_ids(db), *self._readable(lambda: series.fresh_names(db), [])]))
+
+    def _days(self, db: sqlite3.Connection, start: float, end: float) -> list[int]:
+        first, last = (
+            int(day) for day in np.floor(np.clip(np.array([start, end]) / DAY, -_FARTHEST_DAY, _FARTHEST_DAY))
+        )
+        folded = db.execute("SELECT day FROM days WHERE day BETWEEN ? AND ?", (first, last))
+        fresh = {minute // SLOTS for (minute,) in db.execute("SELECT minute FROM fresh")}
+        return sorted({day for (day,) in folded} | {day for day in fresh if first <= day <= last})
+
+    def _rows(self, db: sqlite3.Connection, number: int, fresh: dict[int, Day], start: float, end: float) -> Floats:
+        seconds = self._readable(lambda: series.load_seconds(db, number), series.empty_slots())
+        if number in fresh:
+            seconds = series.fill(seconds, fresh[number].seconds)
+        times = number * DAY + np.arange(SLOTS) * MINUTE + seconds
+        return np.asarray(times[(times >= start) & (times < end)])
+
+    def _values(self, db: sqlite3.Connection, number: int, sensor: int) -> Floats:
+        return self._readable(lambda: series.load(db, number, sensor), series.empty_slots())
+
+    def _readable(self, read: Callable[[], T], otherwise: T) -> T:
+        try:
+            return read()
+        except sqlite3.DatabaseError as error:
+            if not database.is_damage(error):
+                raise
+            self._ask_for_repair()
+            return otherwise
+
+    def _ask_for_repair(self) -> None:
+        self.met_damage = True
+        with suppress(OSError):
+            (self.state_dir / database.DAMAGE_MARK).touch()
+
+    @contextmanager
+    def _transaction(self, *, writing: bool = False) -> Iterator[sqlite3.Connection]:
+        with self._connection(writing=writing) as db, database.transaction(db, writing=writing):
+            yield db
+
+    @contextmanager
+    def _connection(self, *, writing: bool) -> Iterator[sqlite3.Connection]:
+        path = self.state_dir / database.FILE
+        try:
+            # The file may have appeared since the last call, or been replaced by a repair.
+            inode = path.stat().st_ino if path.exists() else None
+            if self._db is None or inode is None or inode != self._inode:
+                self.close()
+                on_disk = writing or database.exists(self.state_dir)
+                self._db = database.open_state(self.state_dir) if on_disk else database.connect(":memory:")
+                self._inode = inode
+            yield self._db
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            if not database.is_damage(error):
+                raise UserError(f"{path}: {error}. Check the disk's free space and who may write here.") from None
+            self._ask_for_repair()
+            raise UserError(
+                f"{path}: this file is damaged ({error}). The daemon sets it aside and salvages what it can: "
+                "run the daemon for a minute and try again, or use `edge-agent restore`."
+            ) from None
+
+
+def _as_days(table: Table) -> Iterator[tuple[int, Day, float]]:
+    """Each day with the share of the table done. A minute gets each sensor's latest value up to that minute."""
+    minutes = np.ceil(table.times / MINUTE).astype(np.int64)
+    starts = np.flatnonzero(np.diff(minutes // SLOTS, prepend=np.inf)).tolist()
+    for start, stop in zip(starts, [*starts[1:], len(table)], strict=False):
+        day, slots = Day(), minutes[start:stop] % SLOTS
+        day.seconds[slots] = 0
+        for name, column in table.columns.items():
+            known = np.flatnonzero(np.isfinite(column[start:stop]))
+            latest = known[np.diff(slots[known], append=SLOTS) > 0]
+            day.columns[name][slots[latest]] = column[start + latest]
+        yield int(minutes[start] // SLOTS), day, stop / len(table)
+
+
+def _join(db: sqlite3.Connection, old: str, new: str, ids: dict[str, int]) -> None:
+    for (day,) in db.execute("SELECT day FROM series WHERE sensor = ?", (ids[old],)).fetchall():
+        moved, stored = series.load(db, day, ids[old]), series.load(db, day, ids[new])
+        if len(clashes := np.flatnonzero(np.abs(moved - stored) > 0)):
+            raise UserError(
+                f"{old!r} and {new!r} have different values at {format_time(day * DAY + int(clashes[0]) * MINUTE)}, "
+                f"so joining them would lose one. Rename {new!r} to something else first."
+            )
+        series.save(db, day, ids[new], series.fill(stored, moved))
+    db.execute("DELETE FROM series WHERE sensor = ?", (ids[old],))
+    db.execute("DELETE FROM sensors WHERE id = ?", (ids[old],))

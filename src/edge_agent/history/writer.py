@@ -1,0 +1,127 @@
+"""The daemon's side of the database: one commit for a batch of changes. It runs on the recorder's thread."""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from edge_agent.history import database, exclusions, outbox, series
+from edge_agent.history.outbox import OUTPUTS, Head, Payloads
+from edge_agent.table import Frame
+from edge_agent.times import HOUR, MINUTE
+
+_PRUNINGS_PER_OUTBOX = 50
+
+
+@dataclass(eq=False, slots=True)
+class Ticket:
+    """Stands for one tick's record."""
+
+    id: int | None = None
+    """None until it is stored."""
+
+
+class Entry(NamedTuple):
+    ticket: Ticket
+    frame: Frame
+    payloads: Payloads
+    outputs: Collection[str]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.payloads.values()))
+
+
+@dataclass
+class Batch:
+    entries: list[Entry] = field(default_factory=list)
+    delivered: dict[tuple[str, Ticket], bool] = field(default_factory=dict)
+    """True where an output has got a tick; False where it needs it again."""
+    spans: dict[tuple[float, tuple[str, ...] | None, str], float] = field(default_factory=dict)
+    """The end of each exclusion, by its start, sensors and reason."""
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+class Outcome(NamedTuple):
+    ids: Mapping[Ticket, int]
+    deeper: Counter[str]
+    dropped: Mapping[str, int]
+
+
+class Writer:
+    def __init__(self, state_dir: Path, retention: float, outbox_seconds: float, last_id: int) -> None:
+        """`last_id` keeps ids rising when a repair has lost the newest records."""
+        self._state_dir = state_dir
+        self._retention = retention
+        self._outbox_seconds = outbox_seconds
+        self._minute: float | None = None
+        self._pruned_at = -float("inf")
+        self._check_mark()
+        self.db = database.open_state(state_dir)
+        try:
+            head = outbox.head(self.db)
+            self.head = head._replace(id=max(head.id, last_id))
+            self.depths = Counter({output: outbox.depth(self.db, output) for output in OUTPUTS})
+            self.notes = _read_notes(self.db)
+            # The daemon is about to warm up from these, and damage is better met here.
+            series.sensor_ids(self.db)
+            exclusions.read(self.db)
+            self.db.execute("SELECT max(running), (SELECT count(*) FROM fresh) FROM days").fetchall()
+        except BaseException:
+            self.db.close()
+            raise
+
+    def commit(self, batch: Batch) -> Outcome:
+        head, minute, ids, deeper = self.head, self._minute, {}, Counter[str]()
+        with database.transaction(self.db):
+            for entry in batch.entries:
+                head = outbox.append(self.db, head, entry.frame, entry.payloads, entry.outputs)
+                ids[entry.ticket] = head.id
+                deeper.update(entry.outputs)
+                if entry.frame.clock_trusted and entry.frame.time // MINUTE != minute:
+                    minute = entry.frame.time // MINUTE
+                    self._keep(entry.frame, head)
+            for (output, ticket), delivered in batch.delivered.items():
+                record = ticket.id or ids.get(ticket)
+                if record and delivered:
+                    deeper[output] -= outbox.settle(self.db, output, record, record)
+                elif record:
+                    deeper[output] += outbox.owe(self.db, output, record)
+            for (start, sensors, reason), end in batch.spans.items():
+                exclusions.add(self.db, start, end, sensors, reason)
+            for name, value in batch.notes.items():
+                self.db.execute("REPLACE INTO notes (name, value) VALUES (?, ?)", (name, json.dumps(value)))
+            pruning = bool(ids) and head.running - self._pruned_at >= self._pruning_step
+            dropped = outbox.prune(self.db, head, self._outbox_seconds) if pruning else {}
+        self.head, self._minute = head, minute
+        self._pruned_at = head.running if pruning else self._pruned_at
+        deeper.subtract(dropped)
+        return Outcome(ids, deeper, dropped)
+
+    @property
+    def _pruning_step(self) -> float:
+        """Deleting in batches writes fewer pages."""
+        return min(HOUR, self._outbox_seconds / _PRUNINGS_PER_OUTBOX)
+
+    def _keep(self, frame: Frame, head: Head) -> None:
+        self._check_mark()
+        series.append(self.db, frame)
+        if series.is_due_for_folding(self.db):
+            series.fold(self.db, head.running)
+            series.expire(self.db, head.running - self._retention)
+
+    def _check_mark(self) -> None:
+        if (self._state_dir / database.DAMAGE_MARK).exists() and database.exists(self._state_dir):
+            raise database.Damage("a reader met damage")
+
+
+def _read_notes(db: sqlite3.Connection) -> dict[str, Any]:
+    notes = {}
+    for name, value in db.execute("SELECT name, value FROM notes"):
+        with suppress(ValueError, TypeError):  # A damaged note is only a forgotten one.
+            notes[name] = json.loads(value)
+    return notes

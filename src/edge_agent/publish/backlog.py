@@ -1,0 +1,50 @@
+"""Replaying the ticks that an output missed: in order, paced, and only a few at a time."""
+
+from collections import deque
+
+from edge_agent.history.outbox import Payloads
+from edge_agent.history.recorder import Recorder, Records
+from edge_agent.history.writer import Ticket
+from edge_agent.mqtt.connection import Connection
+
+NOT_REPLAYED = frozenset({"demand", "alerts", "health"})
+"""These describe the present. Readings and predictions are replayed."""
+
+
+class Backlog:
+    """It lasts for one session; the next starts again from the oldest tick owed. Use it under the connection's lock."""
+
+    def __init__(self, output: str, recorder: Recorder, connection: Connection) -> None:
+        self._output = output
+        self._recorder = recorder
+        self._connection = connection
+        self._ready: deque[tuple[Ticket, Payloads]] = deque()
+        self._after = 0
+        self._before: Ticket | None = None
+        self._fetching = False
+
+    def look_before(self, ticket: Ticket) -> None:
+        """A live tick has been delivered, so whatever is owed from before it was missed."""
+        self._before = ticket
+
+    def take(self) -> tuple[Ticket, Payloads] | None:
+        """The next tick to replay, if one has been read from the disk yet."""
+        if self._ready:
+            ticket, payloads = self._ready.popleft()
+            return ticket, {topic: payload for topic, payload in payloads.items() if topic not in NOT_REPLAYED}
+        if self._before and not self._fetching:
+            self._fetching = True
+            before = self._before
+            self._recorder.fetch(self._output, self._after, before, lambda records: self._receive(records, before))
+        return None
+
+    def _receive(self, records: Records, before: Ticket) -> None:
+        with self._connection.lock:
+            self._fetching = False
+            self._ready.extend(records)
+            if records:
+                self._after = records[-1][0].id or 0
+            elif self._before is before:
+                self._before = None
+                return
+            self._connection.wake()

@@ -1,0 +1,65 @@
+"""Every output of a site, behind one call per tick."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from pydantic_core import to_json
+
+from edge_agent.clock import Clock
+from edge_agent.history.recorder import Recorder
+from edge_agent.payloads import OutputHealth
+from edge_agent.publish.output import Live, Output
+from edge_agent.publish.plain import PlainOutput
+from edge_agent.publish.tick import Tick
+from edge_agent.site import Site
+
+
+class Delivery:
+    """`clock` only measures how long sessions last, so that a run on a fast clock doesn't look like eviction."""
+
+    def __init__(self, site: Site, recorder: Recorder, clock: Clock | None = None) -> None:
+        self._recorder = recorder
+        self._outputs: list[Output] = [PlainOutput(site, recorder, clock)]
+        if site.sparkplug:
+            from edge_agent.publish.sparkplug.node import EdgeNode
+
+            self._outputs.append(EdgeNode(site, site.sparkplug, recorder, clock))
+        self._names = [output.name for output in self._outputs]
+
+    def start(self) -> None:
+        for output in self._outputs:
+            output.connection.start()
+
+    def stop(self) -> None:
+        for output in self._outputs:
+            output.connection.stop()
+
+    def publish(self, tick: Tick) -> None:
+        """Send from memory, then queue the tick for the disk. It waits for neither."""
+        payloads = {
+            topic: to_json(message, inf_nan_mode="null", fallback=lambda numpy_value: numpy_value.tolist())
+            for topic, message in tick.messages.items()
+        }
+        live = Live(tick, payloads)
+        stored = {topic: payload for topic, payload in payloads.items() if topic != "health"}
+        with ExitStack() as locks:  # No acknowledgement may reach the recorder ahead of its tick.
+            for output in self._outputs:
+                locks.enter_context(output.connection.lock)
+                output.publish(live)
+            self._recorder.record(live.ticket, tick.frame, stored, self._names)
+
+    def health(self) -> dict[str, OutputHealth]:
+        return {output.name: output.health() for output in self._outputs}
+
+    def wait_connected(self, timeout: float) -> bool:
+        return self._wait_for_all([output.connection.wait_connected for output in self._outputs], timeout)
+
+    def flush(self, timeout: float) -> bool:
+        """Wait until the last tick has been acknowledged."""
+        return self._wait_for_all([output.flush for output in self._outputs], timeout)
+
+    @staticmethod
+    def _wait_for_all(waits: list[Callable[[float], bool]], timeout: float) -> bool:
+        deadline = time.monotonic() + timeout
+        return all(wait(deadline - time.monotonic()) for wait in waits)

@@ -1,0 +1,148 @@
+"""What every output does, whatever its format: the current tick first, then the backlog, and never an old tick live."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from edge_agent.clock import Clock
+from edge_agent.history.outbox import Payloads
+from edge_agent.history.recorder import Recorder
+from edge_agent.history.writer import Ticket
+from edge_agent.mqtt.connection import Connection, Listener
+from edge_agent.mqtt.settings import BrokerSettings
+from edge_agent.payloads import OutputHealth
+from edge_agent.publish.backlog import Backlog
+from edge_agent.publish.tick import Tick
+from edge_agent.site import Site
+
+CURRENT_FOR_PERIODS = 1.5
+ACK_TIMEOUT_PERIODS = 2
+ACK_TIMEOUT_RANGE = (5, 30)
+_REPLAYED_AT_ONCE = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Live:
+    tick: Tick
+    payloads: Payloads
+    ticket: Ticket = field(default_factory=Ticket)
+    made_at: float = field(default_factory=time.monotonic)
+
+
+class Output(Listener, ABC):
+    """Only one live tick is on its way at a time, so a slow link skips ticks rather than queue them."""
+
+    name: str
+
+    def __init__(
+        self,
+        site: Site,
+        recorder: Recorder,
+        brokers: Sequence[BrokerSettings],
+        client_id: str,
+        subscriptions: Mapping[str, int],
+        clock: Clock | None,
+    ) -> None:
+        shortest, longest = ACK_TIMEOUT_RANGE
+        timeout = min(max(ACK_TIMEOUT_PERIODS * site.site.period, shortest), longest)
+        self.connection = Connection(brokers, client_id, self, subscriptions, ack_timeout=timeout, clock=clock)
+        self._recorder = recorder
+        self._current_for = CURRENT_FOR_PERIODS * site.site.period
+        self._rate = site.mqtt.backlog_rate
+        self._latest: Live | None = None
+        self._replay_at = 0.0
+        self._forget_session()
+
+    @abstractmethod
+    def send_live(self, live: Live) -> list[int]:
+        """Send the current tick, and return the ids whose acknowledgement means that it is delivered."""
+
+    @abstractmethod
+    def send_missed(self, payloads: Payloads) -> list[int]:
+        """The same for a tick from the backlog."""
+
+    def follow_up(self, live: Live) -> list[int]:
+        """Send what can wait for a live tick's delivery. This runs on the connection's thread, not the tick's."""
+        return []
+
+    def delivered(self, ticket: Ticket) -> None:
+        self._recorder.mark(self.name, ticket, delivered=True)
+
+    @property
+    def is_open(self) -> bool:
+        return self.connection.connected
+
+    def publish(self, live: Live) -> None:
+        with self.connection.lock:
+            self._latest = live
+            self._send_latest()
+
+    def flush(self, timeout: float) -> bool:
+        return self.connection.wait(lambda: self._latest is self._finished, timeout)
+
+    def health(self) -> OutputHealth:
+        return {
+            "connected": self.connection.connected,
+            "detail": self.connection.problem,
+            "depth": self._recorder.depth(self.name),
+            "dropped": self._recorder.lost(self.name),
+        }
+
+    def on_ack(self, packet_id: int) -> None:
+        self._live_ids.discard(packet_id)
+        if ticket := self._replay_ids.pop(packet_id, None):
+            if ticket not in self._replay_ids.values():
+                self.delivered(ticket)
+        else:
+            self._advance()
+
+    def on_turn(self) -> float | None:
+        self._send_latest()
+        while self.is_open and len(set(self._replay_ids.values())) < _REPLAYED_AT_ONCE:
+            now = time.monotonic()
+            if now < self._replay_at:
+                return self._replay_at - now
+            if not (missed := self._backlog.take()):
+                break
+            ids = self.send_missed(missed[1])
+            self._replay_ids.update(dict.fromkeys(ids, missed[0]))
+            if not ids:
+                self.delivered(missed[0])
+            # Counting from the last due time, within limits, keeps the rate although waits come out a little long.
+            self._replay_at = max(self._replay_at, now - 0.005) + len(ids) / self._rate
+        return None
+
+    def on_disconnect(self) -> None:
+        self._forget_session()
+
+    def _forget_session(self) -> None:
+        self._backlog = Backlog(self.name, self._recorder, self.connection)
+        self._sent: Live | None = None
+        self._acknowledged: Live | None = None
+        self._finished: Live | None = None
+        self._live_ids: set[int] = set()
+        self._replay_ids: dict[int, Ticket] = {}
+
+    def _is_current(self, live: Live) -> bool:
+        return live is self._latest and time.monotonic() - live.made_at < self._current_for
+
+    def _send_latest(self) -> None:
+        live = self._latest
+        if self.is_open and live and live is not self._sent and not self._live_ids and self._is_current(live):
+            self._sent = live
+            self._live_ids = set(self.send_live(live))
+            self._advance()
+
+    def _advance(self) -> None:
+        if self._live_ids or not (live := self._sent):
+            return
+        if live is not self._acknowledged:
+            self._acknowledged = live
+            self.delivered(live.ticket)
+            if self._recorder.depth(self.name):
+                self._backlog.look_before(live.ticket)
+            if self.is_open and self._is_current(live):
+                self._live_ids = set(self.follow_up(live))
+        if not self._live_ids:
+            self._finished = live
