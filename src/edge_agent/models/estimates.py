@@ -112,6 +112,16 @@ def correlation(a: Floats, b: Floats) -> float:
     return float(np.corrcoef(a[both], b[both])[0, 1])
 
 
+def strongest(sample: Table, candidates: Sequence[str], targets: Sequence[str], most: int) -> list[str]:
+    """The candidates that correlate most with any target, in their given order. A constant one never does."""
+    strength = {
+        name: max(abs(correlation(sample.columns[name], sample.columns[target])) for target in targets)
+        for name in candidates
+    }
+    chosen = sorted(strength, key=strength.__getitem__, reverse=True)[:most]
+    return [name for name in candidates if name in chosen and strength[name]]
+
+
 def evenly(count: int, most: int) -> NDArray[np.intp]:
     """At most `most` evenly spaced indices below `count`."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from edge_agent.features.inputs import Features, Input, max_age_for
-from edge_agent.models.estimates import correlation
+from edge_agent.models.estimates import strongest
 from edge_agent.table import Floats, Ints, Table
 from edge_agent.times import DAY, HOUR, MINUTE
 
@@ -28,13 +28,8 @@ def is_percent(name: str, unit: str | None, values: Floats) -> bool:
 def choose_sensors(sample: Table, targets: Sequence[str], related: Mapping[str, frozenset[str]]) -> list[str]:
     """The sensors that move most with the targets, apart from those that seem to come from the targets' probe."""
     barred = {*targets, *(name for target in targets for name in related.get(target, ()))}
-    strength = {
-        name: max(abs(correlation(values, sample.columns[target])) for target in targets)
-        for name, values in sample.columns.items()
-        if name not in barred and not (_FROM_THE_PROBE.search(name) and not _OUTSIDE.search(name))
-    }
-    strongest = sorted(strength, key=strength.__getitem__, reverse=True)[:MOST_CHOSEN]
-    return [name for name in sample.columns if name in strongest and strength[name]]
+    barred.update(name for name in sample.columns if _FROM_THE_PROBE.search(name) and not _OUTSIDE.search(name))
+    return strongest(sample, [name for name in sample.columns if name not in barred], targets, MOST_CHOSEN)
 
 
 class ClimateFeatures(Features):

@@ -130,7 +130,9 @@ def _favour_recent(days: Ints) -> Ints:
     number = np.cumsum(np.diff(days, prepend=days[0]) > 0)
     weight = np.cumsum(0.5 ** ((number[-1] - number) / _HALF_LIFE_DAYS) + _OLD_WEIGHT)
     count = min(len(days), SAMPLE_ROWS)
-    return weight.searchsorted((np.arange(count) + 0.5) / count * weight[-1])
+    # Uneven steps keep the sample from falling on the same hours of each day.
+    steps = np.arange(count) + np.random.default_rng(0).random(count)
+    return weight.searchsorted(steps / count * weight[-1])
 
 
 def _sensors(sample: Table, recipe: ClimateRecipe, context: Context) -> tuple[list[str], list[str]]:

@@ -1,0 +1,121 @@
+"""Whether an LSTM adds anything to one target's trend: learned on half the measurements, judged on a quarter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_agent.models.estimates import COVERAGE, evenly
+from edge_agent.models.sequence import adam, trend
+from edge_agent.models.sequence.adam import Examples
+from edge_agent.models.sequence.estimator import Estimator, Network
+from edge_agent.models.sequence.lstm import Weights
+from edge_agent.models.sequence.measurements import Measurements, last_of_each
+from edge_agent.models.sequence.recipe import SequenceRecipe
+from edge_agent.models.sequence.trend import Shape, Trend
+from edge_agent.models.sequence.windows import Windowing
+from edge_agent.table import Floats, Table
+from edge_agent.times import MINUTE
+
+MOST_WINDOWS = 1500
+FEWEST_WINDOWS = 16
+LEAST_GAIN = 0.1
+
+_SURE = 3
+"""A gain counts if it is this many standard errors above none."""
+_FEWEST_CHECKS = 3
+
+
+class Trial(NamedTuple):
+    """An LSTM with its best weights, and the trend that it corrects."""
+
+    estimator: Estimator
+    fit: adam.Fit
+    """With its curves in the target's unit."""
+    narrowing: float
+
+
+@dataclass(frozen=True)
+class Contest:
+    table: Table
+    sensors: Sequence[str]
+    recipe: SequenceRecipe
+    horizons: tuple[int, ...]
+    sampling: float
+
+    @property
+    def shapes(self) -> Sequence[Shape]:
+        """The trends that an LSTM can correct: those that fit the early days as well as the late ones."""
+        return (trend.MEAN,) if self.recipe.method == "paper" else trend.WHOLE_HISTORY_SHAPES
+
+    def trial(self, training: Measurements, validation: Measurements) -> Trial | None:
+        """None if either part has too few windows without a gap."""
+        seen = self.table.between(end=training.times[-1] + 1)
+        if not self.sensors or not all(np.isfinite(seen.columns[name]).any() for name in self.sensors):
+            return None
+        _, base = trend.choose(self.shapes, training)
+        windowing = self._windowing(training)
+        learned, checked = (self._examples(windowing, base, part) for part in (training, validation))
+        if len(learned.labels) < FEWEST_WINDOWS or len(checked.labels) < FEWEST_WINDOWS // 2:
+            return None
+        unit = _spread(learned.labels)
+        fit = adam.fit(*(Examples(windows, labels / unit) for windows, labels in (learned, checked)), self.recipe)
+        network = Network(windowing, _in_units(fit.weights, unit))
+        left, before = (
+            np.quantile(np.abs(errors), COVERAGE)
+            for errors in (checked.labels - network.read(checked.windows), checked.labels)
+        )
+        narrowing = float(left / before) if left < before else 1.0
+        curves = ([error * unit for error in curve] for curve in (fit.training, fit.validation))
+        return Trial(
+            Estimator(base, network._replace(narrowing=narrowing)), adam.Fit([], fit.epochs, *curves), narrowing
+        )
+
+    def refit(self, trial: Trial, known: Measurements) -> tuple[Shape, Estimator]:
+        """The same training from the start, on old and new measurements together."""
+        shape, base = trend.choose(self.shapes, known)
+        windowing = self._windowing(known)
+        windows, labels = self._examples(windowing, base, known)
+        unit = _spread(labels)
+        weights = adam.refit(Examples(windows, labels / unit), self.recipe, trial.fit.epochs)
+        return shape, Estimator(base, Network(windowing, _in_units(weights, unit), trial.narrowing))
+
+    def predict(self, estimator: Estimator, times: Floats, index: int = 0) -> Floats:
+        """What the horizon of that index said of those times."""
+        return estimator.predict(self.table, times - self.horizons[index] * MINUTE, self.horizons).value[:, index]
+
+    def helps(self, trial: Trial, alone: Trend, validation: Measurements) -> bool:
+        """Whether it clearly beats the trend alone, and by more than a constant shift of its own trend would."""
+        predicted, base = self.predict(trial.estimator, validation.times), trial.estimator.trend.at(validation.times)
+        errors = np.abs(predicted - validation.values)
+        for rival in alone.at(validation.times), base + np.mean(predicted - base):
+            gains = np.abs(rival - validation.values) - errors
+            if len(gains) < _FEWEST_CHECKS or gains.mean() <= LEAST_GAIN * (gains + errors).mean():
+                return False
+            if gains.mean() < _SURE * gains.std(ddof=1) / np.sqrt(len(gains)):
+                return False
+        return True
+
+    def _windowing(self, known: Measurements) -> Windowing:
+        seen = self.table.between(end=known.times[-1] + 1)
+        return Windowing.learn(seen, self.sensors, self.sampling, self.recipe.length)
+
+    def _examples(self, windowing: Windowing, base: Trend, known: Measurements) -> Examples:
+        """Whole windows, labelled with what the trend leaves over, interpolated between the measurements."""
+        ahead = np.multiply(self.horizons, MINUTE)
+        times = self.table.between(known.times[0] - ahead[0], known.times[-1] - ahead[-1] + 1).times
+        ends = times[last_of_each(times, self.sampling)]
+        ends = ends[evenly(len(ends), MOST_WINDOWS)]
+        windows = windowing.cut(self.table, ends)
+        whole = np.isfinite(windows).all(axis=(0, 2))
+        labels = np.interp(ends[whole, None] + ahead, known.times, known.values - base.at(known.times))
+        return Examples(windows[:, whole], labels)
+
+
+def _spread(labels: Floats) -> float:
+    return float(np.sqrt(np.square(labels).mean())) or 1
+
+
+def _in_units(weights: Weights, unit: float) -> Weights:
+    return [*weights[:-2], weights[-2] * unit, weights[-1] * unit]

@@ -1,0 +1,132 @@
+"""The trend: a line through a root of the measurements, in the shape that best foretold later ones."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_agent.models.estimates import COVERAGE, evenly
+from edge_agent.models.sequence.measurements import Measurements
+from edge_agent.table import Floats
+
+_ORIGINS = 16
+_CHECKS_PER_ORIGIN = 64
+_LEAST_BAND = 0.002
+_SPANS_FOLLOWED = 2
+
+
+class Shape(NamedTuple):
+    name: str
+    root: int
+    """3 for a weight, whose cube root grows about as steadily as a length does."""
+    sloped: bool
+    half_life: float
+    """How soon a measurement loses half its say, as a share of the span of a batch."""
+
+
+MEAN = Shape("the mean", 1, False, np.inf)
+LAST_VALUE = Shape("the last value", 1, False, 1e-9)
+SHAPES = (
+    *(
+        Shape(f"a line through {what}{memory}", root, True, half_life)
+        for what, root in (("the cube root", 3), ("the values", 1))
+        for memory, half_life in (("", np.inf), (", favouring later measurements", 1 / 4))
+    ),
+    MEAN,
+    LAST_VALUE,
+)
+WHOLE_HISTORY_SHAPES = tuple(shape for shape in SHAPES if shape.half_life == np.inf)
+
+
+class Trend(NamedTuple):
+    """Levels, slope and band are all in terms of the root."""
+
+    root: int
+    times: Floats
+    levels: Floats
+    """The trend at each measurement."""
+    slope: float
+    """Per second, after the last measurement."""
+    reach: float
+    """For how many seconds the slope is followed. Nothing grows for ever."""
+    floor: float
+    band: float = 0.0
+    """Half the band at the last measurement."""
+    widening: float = 0.0
+    """Its growth per second."""
+    checked: float = 0.0
+    """The most seconds ahead that validation looked."""
+
+    def level(self, times: Floats) -> Floats:
+        return np.interp(times, self.times, self.levels) + self.slope * (times - self.times[-1]).clip(0, self.reach)
+
+    def at(self, times: Floats) -> Floats:
+        return np.maximum(self.level(times) ** self.root, self.floor)
+
+    def bands(self, times: Floats) -> Floats:
+        """Three rows: the value, and the low and high ends of its band."""
+        half = self.band + self.widening * np.abs(times - times.clip(self.times[0], self.times[-1]))
+        return np.maximum((self.level(times) + half * [[0], [-1], [1]]) ** self.root, self.floor)
+
+
+def fit(shape: Shape, known: Measurements) -> Trend:
+    """Weighted least squares, with one slope for all batches and a level for each."""
+    span, levels = max(known.span(), 1.0), _rooted(known.values, shape.root)
+    ago = known.times - known.times[-1]
+    weights = 0.5 ** (-ago / (shape.half_life * span)).clip(max=500)
+    totals = np.bincount(known.batches, weights)
+    mean_ago, mean_level = ((np.bincount(known.batches, weights * x) / totals)[known.batches] for x in (ago, levels))
+    variance = weights @ (ago - mean_ago) ** 2
+    slope = float(weights @ ((ago - mean_ago) * (levels - mean_level)) / variance) if shape.sloped and variance else 0.0
+    line = mean_level + slope * (ago - mean_ago)
+    if shape.half_life < np.inf:
+        line[:-1] = levels[:-1]  # Such a line says little of the early days, and the measurements do.
+    floor = 0 if known.values.min() >= 0 else -np.finfo(float).max
+    return Trend(shape.root, known.times, line, slope, _SPANS_FOLLOWED * span, float(floor))
+
+
+class _Replay(NamedTuple):
+    """A shape fitted at earlier dates, against the measurements that followed each."""
+
+    seconds_ahead: Floats
+    predicted: Floats
+    actual: Floats
+
+
+def choose(shapes: Sequence[Shape], known: Measurements) -> tuple[Shape, Trend]:
+    """The shape with the least error when replayed, and its trend, with a band from those errors."""
+    replays = [_replay(shape, known) for shape in shapes]
+    best = int(np.argmin([np.abs(replay.predicted - replay.actual).sum() for replay in replays]))
+    return shapes[best], _with_band(fit(shapes[best], known), replays[best])
+
+
+def _replay(shape: Shape, known: Measurements) -> _Replay:
+    origins = np.flatnonzero(np.diff(known.batches) == 0) + 1
+    origins = origins[len(origins) // 3 :]
+    parts = [np.empty((3, 0))]
+    for origin in origins[evenly(len(origins), _ORIGINS)]:
+        end = known.batches.searchsorted(known.batches[origin], side="right")
+        later = known.part(origin + evenly(end - origin, _CHECKS_PER_ORIGIN))
+        predicted = fit(shape, known.part(slice(origin))).at(later.times)
+        parts.append(np.array([later.times - known.times[origin - 1], predicted, later.values]))
+    return _Replay(*np.hstack(parts))
+
+
+def _with_band(trend: Trend, replay: _Replay) -> Trend:
+    """Errors are taken to grow as (time ahead + a head start); the likeliest head start is chosen."""
+    if not len(replay.actual):
+        return trend
+    misses = np.abs(_rooted(replay.predicted, trend.root) - _rooted(replay.actual, trend.root))
+    misses = np.maximum(misses, _LEAST_BAND * np.abs(trend.levels).mean() + 1e-9)
+    checked = float(replay.seconds_ahead.max())
+    head_starts = checked * np.geomspace(0.1, 100, 13)
+    scales = replay.seconds_ahead + head_starts[:, None]
+    best = (np.log(scales).mean(axis=1) + np.log((misses / scales).mean(axis=1))).argmin()
+    # A quantile of few errors understates the next one.
+    share = min(1, COVERAGE * (1 + 1 / min(len(misses), _ORIGINS)))
+    widening = float(np.quantile(misses / scales[best], share))
+    return trend._replace(band=widening * float(head_starts[best]), widening=widening, checked=checked)
+
+
+def _rooted(values: Floats, root: int) -> Floats:
+    return np.sign(values) * np.abs(values) ** (1 / root)
