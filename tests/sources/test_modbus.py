@@ -508,3 +508,15 @@ def test_a_serial_url_carries_the_line_settings():
     endpoint = BusSettings(url="serial:///dev/ttyUSB0?baud=19200&parity=e&stop=2").endpoint
 
     assert endpoint == ("serial", "/dev/ttyUSB0", 0, 19200, "E", 2)
+
+
+def test_a_debt_outlives_any_wait_until_a_later_request_has_failed_too():
+    """So a slow tick is as safe as a fast one, and a unit that ignores the marker is still read again."""
+    ledger, span = Ledger(patience=30), Span("holding", 0, 1)
+    ledger.asked(1, span, 0)
+    assert ledger.is_ambiguous(1, span, 3600)
+
+    ledger.asked(1, marker(span), 3600)
+
+    assert ledger.is_ambiguous(1, span, 3610)
+    assert not ledger.is_ambiguous(1, span, 3660)

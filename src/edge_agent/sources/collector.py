@@ -86,6 +86,11 @@ class Collector:
         deadline = monotonic() + timeout
         return all(each.connection.wait_connected(deadline - monotonic()) for each in self._subscribers.values())
 
+    def wait_heard(self, timeout: float) -> bool:
+        """Wait until every MQTT sensor has had its say."""
+        deadline = monotonic() + timeout
+        return all(each.wait_heard(deadline - monotonic()) for each in self._subscribers.values())
+
     def wait_for_messages(self, total: int, timeout: float) -> bool:
         """Wait until this many messages have been taken in on sensors' topics since the start."""
         with self._arrival:

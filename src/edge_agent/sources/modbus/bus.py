@@ -143,14 +143,13 @@ class Bus:
 
     def _ask(self, station: _Station, cycle: _Cycle, *, last: bool) -> None:
         # While others wait, one silence may not use up the whole tick.
-        timeout = self._settings.timeout if last else min(self._settings.timeout, cycle.budget / 2)
+        timeout = min(self._settings.timeout, cycle.budget * (0.9 if last else 0.5))
         station.asked_at = time.monotonic()
-        had_its_time = cycle.deadline - station.asked_at >= min(timeout, cycle.budget / 4)
         unit = station.unit
         readings = unit.poll(lambda span: self._link.read(station.id, span, timeout, cycle.deadline), cycle.now)
         station.problem = unit.failure
         if unit.answered:
             station.silent_since = None
-        elif unit.failure and unit.failure.reason == Reason.TIMEOUT and had_its_time:
+        elif unit.failure and unit.failure.reason == Reason.TIMEOUT:
             station.back_off(cycle.now)
         cycle.readings.update(readings)

@@ -20,16 +20,16 @@ class _Owed(NamedTuple):
 
 class Ledger:
     def __init__(self, patience: float) -> None:
-        """A reply that hasn't come after `patience` seconds is taken to be lost."""
+        """A reply is taken to be lost once a later request, too, has gone unanswered for `patience` seconds."""
         self._patience = patience
         self._owed: dict[int, list[_Owed]] = defaultdict(list)
 
     def is_ambiguous(self, unit: int, span: Span, now: float) -> bool:
         """Whether the reply to this request could be confused with one that is owed."""
-        if not self._owed[unit]:
-            return False
-        self._owed[unit] = [owed for owed in self._owed[unit] if now - owed.asked_at < self._patience]
-        return any(owed.shape == span.shape for owed in self._owed[unit])
+        debts = self._owed[unit]
+        while len(debts) > 1 and now - debts[1].asked_at > self._patience:
+            del debts[0]
+        return bool(debts) and span.shape in [owed.shape for owed in debts]
 
     def asked(self, unit: int, span: Span, now: float) -> None:
         self._owed[unit].append(_Owed(span.shape, now))
@@ -45,7 +45,5 @@ class Ledger:
 def marker(span: Span) -> Span:
     """A read at the same place with a reply of another length. Its answer, even a refusal, settles what is owed."""
     if span.table in BIT_TABLES:
-        size = 1 if span.size > 8 else 9
-    else:
-        size = 1 if span.size == 2 else 2
-    return Span(span.table, span.start, span.start + size)
+        return span._replace(end=span.start + (1 if span.size > 8 else 9))
+    return span._replace(end=span.start + (1 if span.size == 2 else 2))

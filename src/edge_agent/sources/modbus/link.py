@@ -90,9 +90,9 @@ class Link:
         raise ReadError(Reason.BAD_REPLY, "The line is never silent. Look for a second master, or noise.")
 
     def _exchange(self, wire: Wire, unit: int, span: Span, timeout: float, deadline: float) -> Reply:
-        now = time.monotonic()
-        give_up, shape, garbled = min(now + timeout, deadline), span.shape, False
-        self._ledger.asked(unit, span, now)
+        asked_at = time.monotonic()
+        give_up, shape, garbled = min(asked_at + timeout, deadline), span.shape, False
+        self._ledger.asked(unit, span, asked_at)
         wire.send(self._framing.request(unit, span))
         while (now := time.monotonic()) < give_up and self._receive(wire, give_up - now):
             while reply := self._next_reply():
@@ -106,6 +106,8 @@ class Link:
         garbled = garbled or bool(self._received)
         if self._numbered:
             self.close()
+        if give_up - asked_at < timeout / 3:
+            raise ReadError(Reason.LATE, OUT_OF_TIME)  # The unit had no fair chance.
         if garbled:
             hint = "Check the baud rate, parity and wiring, and that no two units share an id."
             raise ReadError(Reason.BAD_REPLY, f"Unit {unit} sent a broken reply. {hint}")

@@ -49,7 +49,7 @@ def companion_span(point: ModbusPoint, companion: Companion) -> Span:
 def pieces_of(point: ModbusPoint) -> list[Span]:
     """The point's registers, the value's first. A scale register next to the value is one piece with it."""
     value = value_span(point)
-    others = [companion_span(point, other) for other in (point.scale_register, point.status, point.heartbeat) if other]
+    others = [companion_span(point, other) for other in (point.scale_register, *point.status, point.heartbeat) if other]
     if point.scale_register:
         scale = others[0]
         if scale.table == value.table and (scale.end == value.start or scale.start == value.end):

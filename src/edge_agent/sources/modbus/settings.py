@@ -34,6 +34,10 @@ def _upper(text: object) -> object:
     return text.upper() if isinstance(text, str) else text
 
 
+def _listed(tables: object) -> object:
+    return [tables] if isinstance(tables, dict) else tables
+
+
 def _not_zero(scale: float) -> float:
     if scale == 0:
         raise UserError("A scale of 0 would turn every reading into the same number.")
@@ -162,8 +166,8 @@ class ModbusPoint(Section):
     """Codes for "no value", such as 0x8000 or -9999, matched before scaling."""
     scale_register: ScaleRegister | None = None
     """A further scale that the device reports."""
-    status: StatusRegister | None = None
-    """The value is missing unless this register is good."""
+    status: Annotated[tuple[StatusRegister, ...], BeforeValidator(_listed)] = ()
+    """One register, or a list of them. The value is missing unless all are good."""
     heartbeat: HeartbeatRegister | None = None
     """The value is missing unless this register keeps changing."""
     max_registers: int = Field(MAX_REGISTERS, ge=1, le=MAX_REGISTERS)

@@ -83,10 +83,10 @@ class Unit:
     def _reading(self, sensor: _Sensor, fetched: Mapping[Span, bytes], now: float) -> Reading:
         point = sensor.point
         reading = self._rescaled(sensor, fetched) if point.scale_register else decode(point, fetched[sensor.pieces[0]])
-        if point.status:
-            status = int.from_bytes(fetched[companion_span(point, point.status)])
-            if status & point.status.mask not in point.status.good:
-                return reading.rejected(Reason.DEVICE_STATUS, f"The status register holds {status} ({status:#06x}).")
+        for register in point.status:
+            status = int.from_bytes(fetched[companion_span(point, register)])
+            if status & register.mask not in register.good:
+                return reading.rejected(Reason.DEVICE_STATUS, f"Status register {register.address} holds {status}.")
         if point.heartbeat:
             span = companion_span(point, point.heartbeat)
             changed_at = self._last_beat(span, fetched[span], now)

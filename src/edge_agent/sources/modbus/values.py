@@ -23,7 +23,7 @@ def decode(point: ModbusPoint, raw: bytes, scale_register: int | None = None) ->
         factor = _factor(point.scale_register.means, scale_register)
         if not factor:
             return Reading(None, Reason.BAD_SCALE, f"The scale register holds {scale_register}.", raw)
-        number = scaled(number, factor, 0, raw).value or number
+        return scaled(number, float(f"{point.scale * factor:.15g}"), point.offset, raw)
     return scaled(number, point.scale, point.offset, raw)
 
 

@@ -102,5 +102,5 @@ def time_of(stamp: object, zone: str, now: float) -> float | None:
 
 
 def says_online(document: object, path: Sequence[str]) -> bool:
-    found = find(document, path)
+    found = document if isinstance(document, str) else find(document, path)
     return found == 1 or (isinstance(found, str) and found.lower() in _ONLINE_WORDS)

@@ -59,6 +59,13 @@ class Subscriber(Listener):
         self._latest = readings
         return readings
 
+    def wait_heard(self, timeout: float) -> bool:
+        def heard() -> bool:
+            readings = self.read(self._clock.monotonic())
+            return self.connection.connected and not any(each.reason in _UNHEARD for each in readings.values())
+
+        return self.connection.wait(heard, timeout)
+
     def health(self) -> SourceHealth:
         if problem := self.connection.problem:
             return {"state": "degraded" if self.connection.connected else "down", "detail": problem}

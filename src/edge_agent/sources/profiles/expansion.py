@@ -1,0 +1,75 @@
+"""From `[devices]` to sensors."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from edge_agent.errors import UserError, did_you_mean
+from edge_agent.settings import validate
+from edge_agent.sources.profiles.profile import Profile, load_profile
+from edge_agent.sources.sensor import DeviceSettings, SensorSettings
+
+
+def expand_devices(devices: Mapping[str, DeviceSettings]) -> dict[str, SensorSettings]:
+    sensors: dict[str, SensorSettings] = {}
+    owners: dict[tuple[str | None, int], str] = {}
+    load = cache(load_profile)  # Only for this call, so that a reload sees an edited profile.
+    for name, device in devices.items():
+        try:
+            if device.unit is not None and (owner := owners.setdefault((device.bus, device.unit), name)) != name:
+                raise UserError(f"Unit {device.unit} of this bus is already devices.{owner}. Give each its own id.")
+            for sensor, settings in _expand(name, device, load(device.profile)).items():
+                if sensors.setdefault(sensor, settings) is not settings:
+                    raise UserError(f"Another device has a sensor {sensor!r} too. Change one with `names`.")
+        except UserError as error:
+            raise UserError(f"devices.{name}: {error}") from None
+    return sensors
+
+
+def _expand(name: str, device: DeviceSettings, profile: Profile) -> dict[str, SensorSettings]:
+    wanted = list(dict.fromkeys([*(device.readings or profile.usual or profile.readings), *device.names]))
+    readings = {}
+    for reading in wanted:  # It grows by the parts of derived readings.
+        if reading not in profile.readings:
+            raise UserError(f"{device.profile} has no reading {reading!r}. {did_you_mean(reading, profile.readings)}")
+        readings[reading] = _sensor(reading, device, profile)
+        wanted += [part for part in readings[reading].parts if part not in wanted]
+    names = {reading: device.names.get(reading, f"{name}_{reading}") for reading in readings}
+    if len(set(names.values())) < len(names):
+        raise UserError("`names` gives two readings the same name.")
+    meter = name if profile.meter else None
+    return {names[reading]: _renamed(sensor, names, meter) for reading, sensor in readings.items()}
+
+
+def _sensor(reading: str, device: DeviceSettings, profile: Profile) -> SensorSettings:
+    keys = dict(profile.readings[reading])
+    if isinstance(keys.get("modbus"), dict):
+        if device.bus is None or device.unit is None or device.topic or device.broker:
+            raise UserError(f"{device.profile} is a Modbus device: give `bus` and `unit`, and no `topic` or `broker`.")
+        keys["modbus"] = profile.modbus | keys["modbus"] | {"bus": device.bus, "unit": device.unit}
+    if isinstance(keys.get("mqtt"), dict):
+        if device.topic is None or device.bus or device.unit is not None:
+            raise UserError(f"{device.profile} is an MQTT device: give `topic`, and no `bus` or `unit`.")
+        keys["mqtt"] = _filled(profile.mqtt | keys["mqtt"], device) | {"broker": device.broker}
+    try:
+        sensor = validate(SensorSettings, keys)
+        if not sensor.has_source:
+            raise UserError("Say where it comes from.")
+    except UserError as error:
+        raise UserError(f"{device.profile}: readings.{reading}: {error}") from None
+    return sensor
+
+
+def _filled(keys: Any, device: DeviceSettings) -> Any:
+    if isinstance(keys, str):
+        return keys.replace("{channel}", str(device.channel)).replace("{topic}", device.topic or "")
+    return {key: _filled(value, device) for key, value in keys.items()} if isinstance(keys, dict) else keys
+
+
+def _renamed(sensor: SensorSettings, names: Mapping[str, str], meter: str | None) -> SensorSettings:
+    update: dict[str, object] = {"sum": tuple(names[part] for part in sensor.sum), "meter": meter}
+    if sensor.energy:
+        update["energy"] = names.get(sensor.energy)
+    if sensor.counter:
+        update["counter"] = sensor.counter.model_copy(update={"sensor": names[sensor.counter.sensor]})
+    return sensor.model_copy(update=update)

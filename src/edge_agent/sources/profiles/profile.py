@@ -1,0 +1,58 @@
+"""Device profiles: the readings of one kind of device, as a TOML file."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from edge_agent.errors import UserError, did_you_mean
+from edge_agent.settings import Section, read_toml, validate
+
+_FOLDER = Path(__file__).parent
+
+
+class Golden(Section):
+    """An exchange with the device, and what it must decode to."""
+
+    frames: dict[str, str] = Field(default_factory=dict)
+    """RTU requests and their replies, in hexadecimal."""
+    messages: dict[str, str] = Field(default_factory=dict)
+    """Payloads by topic, for a device whose `topic` is "x"."""
+    values: dict[str, float]
+    """The readings."""
+
+
+class Profile(Section):
+    """A kind of device."""
+
+    title: str = ""
+    """Its make and model."""
+    source: str = ""
+    """Where the map comes from."""
+    meter: bool = False
+    """Whether all of its readings come from one electricity meter."""
+    usual: tuple[str, ...] = ()
+    """The readings that a device has unless it chooses others; by default all."""
+    modbus: dict[str, Any] = Field(default_factory=dict)
+    """Keys that the `modbus` tables of all readings share."""
+    mqtt: dict[str, Any] = Field(default_factory=dict)
+    """Keys that the `mqtt` tables of all readings share."""
+    readings: dict[str, dict[str, Any]] = Field(min_length=1)
+    """Each is written like a sensor, without `bus`, `unit` id and `broker`."""
+    golden: Golden | None = None
+    """A worked example, which the tests replay for the built-in profiles."""
+
+
+def built_in() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+
+
+def load_profile(name: str) -> Profile:
+    """A built-in profile by its name, or a user's by its path."""
+    if name.lower().endswith(".toml"):
+        path = Path(name)
+    elif name.lower() in built_in():
+        path = _FOLDER / f"{name.lower()}.toml"
+    else:
+        raise UserError(f"There is no profile {name!r}. {did_you_mean(name, built_in())}")
+    return validate(Profile, read_toml(path), source=path)
