@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 
 from edge_agent.table import Floats, Ints, Table
-from edge_agent.times import DAY, HOUR, MINUTE, format_duration, wall_clock
+from edge_agent.times import DAY, HOUR, MINUTE, format_duration, utc_offset, wall_clock
 
 Kind = Literal["value", "change", "mean", "excess", "hour", "weekday", "month"]
 CALENDAR = ("hour", "weekday", "month")
@@ -50,13 +50,13 @@ def max_age_for(step: float) -> float:
     return max(DEFAULT_MAX_AGE, step)
 
 
-def calendar(kind: Kind, wall: Floats) -> Floats:
-    """A calendar input at wall-clock times."""
+def _calendar(kind: Kind, wall: Any) -> Any:
+    """A calendar input at a wall-clock time, or at an array of them."""
     if kind == "hour":
         return wall % DAY / HOUR
     if kind == "weekday":
         return (wall // DAY + 3) % 7  # 1970 began on a Thursday.
-    return (wall // DAY).astype(np.int64).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12 + 1.0
+    return np.asarray(wall, np.int64).view("datetime64[s]").astype("datetime64[M]").view(np.int64) % 12 + 1.0
 
 
 class Features:
@@ -70,7 +70,8 @@ class Features:
         self._lagged = _Group(self, "value", "change")
         self._averaged = _Group(self, "mean", "excess")
         self._relative = _Group(self, "change", "excess")
-        self._calendar = [(column, each) for column, each in enumerate(inputs) if each.kind in CALENDAR]
+        self.calendar = [(column, each) for column, each in enumerate(inputs) if each.kind in CALENDAR]
+        """The calendar inputs, each with its column."""
         self._longest_window = float(self._averaged.spans.max(initial=0))
         longest_lag = float(self._lagged.spans.max(initial=0))
         self.lookback = max(self._longest_window, longest_lag + max_age if longest_lag else 0)
@@ -87,15 +88,20 @@ class Features:
             start = end
         if clock_trusted:
             times = table.times[rows]
-            walls = {ahead: wall_clock(times + ahead, self.zone) for ahead in {e.seconds for _, e in self._calendar}}
-            for column, each in self._calendar:
-                values[column] = calendar(each.kind, walls[each.seconds])
+            walls = {ahead: wall_clock(times + ahead, self.zone) for ahead in {e.seconds for _, e in self.calendar}}
+            for column, each in self.calendar:
+                values[column] = _calendar(each.kind, walls[each.seconds])
         return values.T
 
     def latest(self, table: Table, *, clock_trusted: bool = True) -> Floats:
         """The inputs at the table's last row."""
         values: Floats = self.compute(table, np.array([len(table) - 1]), clock_trusted=clock_trusted)[0]
         return values
+
+    def clock(self, time: float) -> list[float]:
+        """The calendar inputs at one time."""
+        moments = [(each.kind, time + each.seconds) for _, each in self.calendar]
+        return [_calendar(kind, moment + utc_offset(moment, self.zone)) for kind, moment in moments]
 
     def _read_sensors(self, table: Table, rows: Ints, out: Floats) -> None:
         span = slice(table.times.searchsorted(table.times[rows[0]] - self.lookback), rows[-1] + 1)

@@ -17,9 +17,12 @@ _HISTOGRAM_BINS = 200
 _SMOOTHING_BINS = 2.0
 _MIN_SHARE = 0.02
 """Of the rows, for an open interval."""
+_MIN_DISTANCE = 0.05
+"""Between the means of two intervals with no valley between them, as a share of the range. Less is meter noise."""
 _VALLEY_DEPTH = 0.6
 """A valley is at most this share of the lower of its two peaks."""
-_OUTGROWN_SHARE = 0.25
+_OUTGROWN_RATIO = 2.0
+_OUTGROWN_MARGIN = 0.02
 
 
 def label(demand: Floats, edges: Sequence[float]) -> Ints:
@@ -59,17 +62,16 @@ def open_intervals(demand: Floats, count: int = 4) -> Edges:
     values = _sorted(demand)
     if not len(values):
         return ()
-    # A stray reading must not squeeze the histogram into one bin.
-    low, high = np.quantile(values, [0.001, 0.999], method="nearest")
-    clipped = values.clip(low, high)
+    clipped = _without_strays(values)
+    low, high = float(clipped[0]), float(clipped[-1])
     if low == high:
         return ()
-    valleys = _valleys(clipped)
+    valleys, anywhere = _valleys(clipped), np.linspace(low, high, _HISTOGRAM_BINS)[1:-1]
     edges: list[float] = []
     while len(edges) < count - 1:
-        edge = _best_split(clipped, edges, valleys, _MIN_SHARE)
+        edge = _best_split(clipped, edges, valleys, min_distance=0)
         if edge is None:
-            edge = _best_split(clipped, edges, np.linspace(low, high, _HISTOGRAM_BINS)[1:-1], _MIN_SHARE, gaps=valleys)
+            edge = _best_split(clipped, edges, anywhere, min_distance=_MIN_DISTANCE * (high - low))
         if edge is None and not edges:
             edge = (low + high) / 2
         if edge is None:
@@ -87,12 +89,23 @@ FINDERS: dict[str, Callable[[Floats, int], Edges]] = {
 }
 
 
-def outgrown(edges: Sequence[float], found_on: tuple[float, float], recent: Floats) -> bool:
-    """Whether much of recent demand lies well outside the range that the edges were found on."""
-    values = _sorted(recent)
-    low, high = found_on
-    margin = (high - low) / (len(edges) + 1) / 2
-    return bool(len(values) and np.mean((values < low - margin) | (values > high + margin)) > _OUTGROWN_SHARE)
+def outgrown(edges: Sequence[float], fresh: Sequence[float], demand: Floats) -> bool:
+    """Whether the fresh edges tell this demand apart so much better that moving alarms to them is worth it."""
+    values = _without_strays(_sorted(demand))
+    old, new = _hidden_variance(values, edges), _hidden_variance(values, fresh)
+    return bool(old > _OUTGROWN_RATIO * new + _OUTGROWN_MARGIN * values.var())
+
+
+def _hidden_variance(values: Floats, edges: Sequence[float]) -> float:
+    """What remains unknown about the sorted values once their intervals are known."""
+    parts = np.split(values, values.searchsorted(edges))
+    return float(sum(part.var() * len(part) for part in parts if len(part)) / len(values))
+
+
+def _without_strays(values: Floats) -> Floats:
+    """Clipped, so that one wild reading can't squeeze all the others together."""
+    low, high = np.quantile(values, [0.001, 0.999], method="nearest")
+    return values.clip(low, high) if low < high else values
 
 
 def _sorted(demand: Floats) -> Floats:
@@ -124,9 +137,7 @@ def _valleys(values: Floats) -> Floats:
     return np.array(valleys)
 
 
-def _best_split(
-    values: Floats, edges: list[float], candidates: Floats, min_share: float, gaps: Floats | None = None
-) -> float | None:
+def _best_split(values: Floats, edges: list[float], candidates: Floats, min_distance: float) -> float | None:
     """The candidate that removes the most variance from within the intervals of the sorted values."""
     bounds = np.array([0, *values.searchsorted(edges), len(values)])
     interval = np.searchsorted(edges, candidates)
@@ -135,10 +146,7 @@ def _best_split(
     sums = np.concatenate([[0], values.cumsum()])
     distance = (sums[end] - sums[cut]) / above.clip(1) - (sums[cut] - sums[start]) / below.clip(1)
     gain = distance**2 * below * above / (end - start).clip(1)
-    usable = np.minimum(below, above) >= max(1, min_share * len(values))
-    if gaps is not None and len(gaps):
-        # Beside real steps in demand, halving one narrow peak would only sort the meter's noise.
-        usable &= distance >= 0.05 * (values[-1] - values[0])
+    usable = (np.minimum(below, above) >= _MIN_SHARE * len(values)) & (distance >= min_distance)
     if not usable.any():
         return None
     return float(np.median(candidates[usable & (cut == cut[np.where(usable, gain, -1).argmax()])]))

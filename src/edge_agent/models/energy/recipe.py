@@ -19,12 +19,15 @@ def _ascending(edges: tuple[float, ...]) -> tuple[float, ...]:
     return edges
 
 
+Edges = Annotated[tuple[float, ...], CommaSeparated, AfterValidator(_ascending)]
+
+
 class EnergyRecipe(Recipe):
     """A model that gives the probability of each interval of demand."""
 
     kind: str = "energy"
     """`energy`."""
-    edges: Annotated[tuple[float, ...], CommaSeparated, AfterValidator(_ascending)] | None = None
+    edges: Edges | None = None
     """The boundaries between the intervals, ascending, in the target's unit. By default they are found."""
     classifier: Literal["auto", "nb", "tan", "kdb"] = "auto"
     """`auto` pools small networks chosen on held-out days. The others are the textbook models."""

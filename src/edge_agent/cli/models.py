@@ -1,0 +1,201 @@
+"""Training a model, looking at it, and predicting with it."""
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from edge_agent.cli.console import note, progress_bar, show
+from edge_agent.cli.options import EXISTING_FILE, NEW_FILE, optional_site_option
+from edge_agent.cli.reading import Reading, read_options
+from edge_agent.errors import UserError, did_you_mean
+
+if TYPE_CHECKING:
+    from edge_agent.models.base import Model
+    from edge_agent.models.recipe import Recipe
+    from edge_agent.site import Site
+
+_RECIPE_OPTIONS: dict[str, dict[str, Any]] = {
+    "target": {"metavar": "COLUMN[,COLUMN]", "help": "What to predict."},
+    "kind": {"type": click.Choice(["energy", "climate", "sequence"], case_sensitive=False), "help": "Default: energy."},
+    "inputs": {"metavar": "A,B", "help": "The sensors to learn from. Default: all that the kind may use."},
+    "horizons": {"metavar": "0,15,60", "help": "Minutes ahead, up to 1440."},
+    "edges": {"metavar": "A,B,C", "help": "The boundaries between intervals of demand. Default: found."},
+    "classifier": {"type": click.Choice(["auto", "nb", "tan", "kdb"], case_sensitive=False), "help": "Default: auto."},
+    "k": {"type": int, "help": "For kdb: an input's parents besides the class. Default: 2."},
+    "intervals": {"type": click.Choice(["open", "width", "frequency"]), "help": "How to find edges. Default: open."},
+    "interval_count": {"type": int, "help": "How many intervals to find. Default: 4."},
+    "standby": {"type": float, "metavar": "KW", "help": "Find edges without each day's start and end below this."},
+    "min_gain_ratio": {"type": float, "help": "Leave out the sensors whose gain ratio is at or under this."},
+}
+
+
+def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options of a recipe. Those given reach the command as the one dict `settings`, for `make_recipe`."""
+
+    @functools.wraps(command)
+    def with_settings(pairs: Sequence[str], **others: Any) -> None:
+        settings = {name: value for name in _RECIPE_OPTIONS if (value := others.pop(name)) is not None}
+        for pair in pairs:
+            key, equals, value = pair.partition("=")
+            if not equals:
+                raise UserError(f"--set {pair}: Write it as KEY=VALUE.")
+            settings[key.strip().replace("-", "_")] = value.strip()
+        command(settings=settings, **others)
+
+    decorated = click.option(
+        "--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Any other key of the model's table in a site file."
+    )(with_settings)
+    for name, details in reversed(_RECIPE_OPTIONS.items()):
+        decorated = click.option(f"--{name.replace('_', '-')}", **details)(decorated)
+    return decorated
+
+
+@click.command("train")
+@click.argument("sources", nargs=-1, metavar="FILE... | [NAME]")
+@optional_site_option
+@click.option("-o", "--out", type=NEW_FILE, metavar="MODEL", help="The model file to write.")
+@recipe_options
+@read_options
+def train_command(
+    sources: Sequence[str], site_file: Path | None, out: Path | None, settings: dict[str, Any], reading: Reading
+) -> None:
+    """Train a model on files, or on a site's history.
+
+    With -c SITE and no --out, the site's own model NAME is replaced, as it is each night. Without NAME, all are.
+    """
+    if out and not out.parent.is_dir():
+        raise UserError(f"{out}: There is no folder {out.parent}.")
+    if site_file:
+        _train_site(site_file, sources, out, settings, reading.timezone)
+        return
+    if not sources:
+        raise UserError("Name the files to train on, or a site with -c.")
+    if not out:
+        raise UserError("Name the model file to write with --out, such as --out energy.npz.")
+    paths = [EXISTING_FILE.convert(source, None, click.get_current_context()) for source in sources]
+    _train_files([Path(str(path)) for path in paths], out, settings, reading)
+
+
+def _train_files(paths: Sequence[Path], out: Path, settings: dict[str, Any], reading: Reading) -> None:
+    from edge_agent.models import kinds
+
+    if out.exists() and any(out.samefile(path) for path in paths):
+        raise UserError(f"{out}: The model would replace its own data. Give --out another name.")
+    recipe = kinds.make_recipe(**settings)
+    if not recipe.target:
+        raise UserError("Name the column to predict with --target.")
+    table = reading.read(paths, names=(*recipe.target, *(recipe.inputs or ())))
+    try:
+        with progress_bar() as progress:
+            model = kinds.train(table, recipe, kinds.Context(progress))
+    except UserError as error:
+        raise UserError(f"{', '.join(map(str, paths))}: {error}") from None
+    model.save(out)
+    _report(model, out)
+
+
+def _train_site(
+    site_file: Path, names: Sequence[str], out: Path | None, settings: dict[str, Any], zone: str | None
+) -> None:
+    from edge_agent.daemon.shelf import Shelf
+    from edge_agent.models import kinds
+    from edge_agent.site import load_site
+
+    site = load_site(site_file)
+    for name in names:
+        if name not in site.models:
+            raise UserError(f"{site_file}: There is no model {name!r}. {did_you_mean(name, site.models)}")
+    if out and not names and "target" in settings:
+        recipes = [kinds.make_recipe(**settings)]
+    else:
+        names = names or [name for name, recipe in site.models.items() if not recipe.file]
+        recipes = [site.models[name] for name in names]
+    if not recipes:
+        raise UserError(f"{site_file}: The site trains no model of its own. Give --target and --out to train one.")
+    if out:
+        if len(recipes) > 1:
+            raise UserError(f"--out takes one model. Name it: {', '.join(names)}.")
+        own = recipes[0].model_dump(mode="json", exclude_unset=True, exclude={"file"})
+        model = _learn_from_history(site, kinds.make_recipe(**{**own, **settings}), zone or site.site.timezone, None)
+        model.save(out)
+        _report(model, out)
+        return
+    if settings or zone or any(recipe.file for recipe in recipes):
+        raise UserError("Give --out. Only a model that the site trains itself, with its own settings, is replaced.")
+    for name, recipe in zip(names, recipes, strict=True):
+        shelf = Shelf(site.site.state_dir, name)
+        model = _learn_from_history(site, recipe, site.site.timezone, shelf.current)
+        shelf.candidate.parent.mkdir(parents=True, exist_ok=True)
+        model.save(shelf.candidate)
+        shelf.promote_candidate()
+        _report(model, shelf.current)
+
+
+def _learn_from_history(site: "Site", recipe: "Recipe", zone: str, replaces: Path | None) -> "Model":
+    from contextlib import suppress
+    from dataclasses import replace
+
+    from edge_agent.history.store import History
+    from edge_agent.models import kinds
+
+    previous = None
+    with suppress(UserError):
+        previous = kinds.load(replaces) if replaces else None
+    if previous and (previous.card.kind, previous.card.targets) != (recipe.kind, recipe.target):
+        previous = None
+    with History(site.site.state_dir) as history:
+        table = history.read(list(site.all_sensors), zone=zone, for_training=True)
+    table = replace(table, units={name: sensor.unit for name, sensor in site.all_sensors.items() if sensor.unit})
+    with progress_bar() as progress:
+        return kinds.train(table, recipe, kinds.Context(progress, site.related(), previous, unattended=bool(replaces)))
+
+
+def _report(model: "Model", path: Path) -> None:
+    from edge_agent.models.listings import card_listings
+
+    show([*card_listings(model), *(each for each in model.describe() if each.title in ("Intervals", "Left out"))])
+    note(f"Wrote {path}.")
+
+
+@click.command("predict")
+@click.argument("model_file", metavar="MODEL", type=NEW_FILE)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=EXISTING_FILE)
+@read_options
+def predict_command(model_file: Path, files: Sequence[Path], reading: Reading) -> None:
+    """Print one CSV row per input row and horizon."""
+    import numpy as np
+
+    from edge_agent.files.writer import write_columns
+    from edge_agent.models.kinds import load
+
+    model = load(model_file)
+    card = model.card
+    table = reading.read(files, card.zone, names=(*card.inputs, *card.targets))
+    absent = [name for name in card.inputs if name not in table.columns]
+    if absent and len(absent) == len(card.inputs):
+        raise UserError(
+            f"{files[0]}: None of the model's inputs is a column. It reads {', '.join(card.inputs)}. "
+            "Match them with --rename."
+        )
+    if absent:
+        note(f"These inputs are not columns, and count as missing: {', '.join(absent)}.")
+    by_horizon = model.predict_table(table)
+    columns = {"horizon_min": np.tile(list(by_horizon), len(table))}
+    for name in list(by_horizon[card.horizons[0]]):
+        columns[name] = np.stack([own.pop(name) for own in by_horizon.values()], axis=1).ravel()
+    write_columns(np.repeat(table.times, len(by_horizon)), table.zone, columns, sys.stdout)
+
+
+@click.command("show")
+@click.argument("model_file", metavar="MODEL", type=NEW_FILE)
+def show_command(model_file: Path) -> None:
+    """Print a model's structure, intervals, training period and scores."""
+    from edge_agent.models.kinds import load
+    from edge_agent.models.listings import card_listings
+
+    model = load(model_file)
+    show([*card_listings(model), *model.describe()])

@@ -1,0 +1,249 @@
+"""A trained energy model."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from math import inf, isfinite, log, nan
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.errors import UserError
+from edge_agent.features.inputs import Features
+from edge_agent.models.base import Arrays, Card, Listing, Model, Prediction, Readings, Verdict
+from edge_agent.models.energy.committee import Committees
+from edge_agent.models.energy.predictor import Member, Predictor, source
+from edge_agent.models.energy.profile import Profile
+from edge_agent.models.validation import PROBABILITY_FLOOR
+from edge_agent.payloads import Flag, Reason
+from edge_agent.settings import validate
+from edge_agent.table import Floats, Table
+
+RANGE_MARGIN = 0.1
+"""How far past its training range a sensor may read before it is `extrapolating`, as a share of that range."""
+REASONS = 3
+
+_LEAST_WEIGHT = 0.005
+_ROWS_AT_ONCE = 16_384
+
+
+class EnergyModel(Model):
+    def __init__(
+        self, card: Card, profile: Profile, features: Features, predictor: Predictor, persistence: Mapping[int, Floats]
+    ) -> None:
+        self.card = card
+        self.profile = profile
+        self.features = features
+        self.edges = profile.edges
+        self.prior: Floats = laplace(np.array(profile.counts))
+        """Each interval's share of the training rows."""
+        self.persistence = persistence
+        """For each horizon, P(interval then | interval now) with a row for each interval now."""
+        self._predictor = predictor
+        self._means = np.array(profile.means)
+        self._names = [each.name for each in features.inputs]
+        self._calendar = [(column, frozenset(profile.calendar[each.kind])) for column, each in features.calendar]
+        self._limits = {
+            name: (low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low))
+            for name, (low, high) in profile.ranges.items()
+        }
+        # The first column of a source holds its present value, or for the calendar the nearest one.
+        self._column_of: dict[str, int] = {}
+        for column, each in sorted(enumerate(features.inputs), key=lambda pair: pair[1].seconds):
+            self._column_of.setdefault(source(each), column)
+
+    def posterior(self, readings: Readings, *, time: float | None = None, horizon: int | None = None) -> Floats:
+        """The probability of each interval, and nothing else: the quickest way to an answer.
+
+        Keys are sensors, or the names of other inputs such as `power_kw[mean 1h]`. Whatever is absent is summed out.
+        """
+        place = 0 if horizon is None else self.horizon_index(horizon)
+        try:
+            return self._predictor.posterior(self._row(readings, time), place)
+        except (TypeError, ValueError):
+            raise self._not_numbers(readings, time) from None
+
+    def posteriors(self, readings: Readings, *, time: float | None = None) -> Floats:
+        """`posterior` for every horizon at once, as a (horizons, intervals) matrix."""
+        try:
+            return self._predictor.at_every_horizon(self._row(readings, time))
+        except (TypeError, ValueError):
+            raise self._not_numbers(readings, time) from None
+
+    def predict(self, readings: Readings, *, time: float | None = None, horizon: int | None = None) -> Prediction:
+        place = self.horizon_index(horizon)
+        try:
+            row = self._row(readings, time)
+            posterior = self._predictor.posterior(row, place)
+            return self._prediction(place, posterior, row, readings)
+        except (TypeError, ValueError):
+            raise self._not_numbers(readings, time) from None
+
+    def predict_latest(self, recent: Table, *, clock_trusted: bool = True) -> list[Prediction]:
+        row = self._without_unseen(self.features.latest(recent, clock_trusted=clock_trusted).tolist())
+        readings = {name: recent.columns[name].item(-1) for name in self._limits if name in recent.columns}
+        posteriors = self._predictor.at_every_horizon(row)
+        return [self._prediction(place, posterior, row, readings) for place, posterior in enumerate(posteriors)]
+
+    def predict_table(self, table: Table) -> dict[int, dict[str, NDArray[Any]]]:
+        posteriors = np.empty((len(self.card.horizons), len(table), len(self.prior)))
+        for start in range(0, len(table), _ROWS_AT_ONCE):
+            values = self.features.compute(table, np.arange(start, min(start + _ROWS_AT_ONCE, len(table))))
+            forget_unseen(values, self.features, self.profile.calendar)
+            for place, own in enumerate(posteriors):
+                own[start : start + _ROWS_AT_ONCE] = self._predictor.posteriors(values, place)
+        return {
+            horizon: {
+                "interval": own.argmax(axis=1),
+                **{f"p{interval}": column for interval, column in enumerate(own.T)},
+                "expected": np.einsum("ri,i->r", own, self._means),
+            }
+            for horizon, own in zip(self.card.horizons, posteriors, strict=True)
+        }
+
+    def members(self, horizon: int | None = None) -> list[Member]:
+        """The networks behind a horizon, strongest first. A textbook classifier has one."""
+        return self._predictor.members(self.horizon_index(horizon))
+
+    def judge(self, prediction: Prediction, made_with: Readings, truth: Readings) -> Verdict | None:
+        interval, before = self._interval(truth), self._interval(made_with)
+        if interval is None or list(prediction["edges"]) != list(self.edges):
+            return None
+        name, baseline = "persistence" if prediction.horizon_min else "commonest interval", self.prior
+        if prediction.horizon_min and before is not None:
+            baseline = self.persistence[prediction.horizon_min][before]
+        loss, baseline_loss = (-log(max(p[interval], PROBABILITY_FLOOR)) for p in (prediction["posterior"], baseline))
+        hit, baseline_hit = prediction["interval"] == interval, int(baseline.argmax()) == interval
+        return Verdict("log loss", loss, name, baseline_loss, hit, baseline_hit)
+
+    def describe(self) -> list[Listing]:
+        from edge_agent.models.energy.listings import describe
+
+        return describe(self)
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        metadata = {"profile": self.profile.model_dump(mode="json"), "features": self.features.dump()}
+        return metadata, {"persistence": np.array(list(self.persistence.values())), **self._predictor.dump()}
+
+    @classmethod
+    def restore(cls, card: Card, metadata: Mapping[str, Any], arrays: Arrays) -> Self:
+        profile = validate(Profile, metadata["profile"])
+        features = Features.restore(metadata["features"], card.zone)
+        (target,), classes = card.targets, len(profile.edges) + 1
+        if not all(array.dtype.kind in "fi" and np.isfinite(array).all() for array in arrays.values()):
+            raise ValueError("an array holds something other than numbers")
+        if not set(features.sensors) <= set(profile.ranges) == {*card.inputs, target}:
+            raise ValueError("its inputs don't match its sensors")
+        followers = arrays["persistence"]
+        if followers.shape != (len(card.horizons), classes, classes) or not np.allclose(followers.sum(axis=2), 1):
+            raise ValueError("its baseline doesn't fit its intervals")
+        if not len(profile.means) == len(profile.counts) == classes or min(profile.counts) < 0:
+            raise ValueError("its intervals don't fit its edges")
+        predictor: Predictor
+        if profile.classifier == "auto":
+            predictor = Committees.restore(features.inputs, target, card.horizons, classes, arrays)
+        else:
+            from edge_agent.models.energy.textbook import Textbooks  # Spares most daemons the inference engine.
+
+            predictor = Textbooks.restore(features.inputs, len(card.horizons), classes, arrays)
+        return cls(card, profile, features, predictor, dict(zip(card.horizons, followers, strict=True)))
+
+    def _row(self, readings: Readings, time: float | None) -> list[Any]:
+        row = list(map(readings.get, self._names))
+        if time is not None:
+            for (column, _), value in zip(self._calendar, self.features.clock(time), strict=True):
+                row[column] = value
+        return self._without_unseen(row)
+
+    def _without_unseen(self, row: list[Any]) -> list[Any]:
+        for column, seen in self._calendar:
+            if row[column] is not None and row[column] // 1 not in seen:
+                row[column] = nan
+        return row
+
+    def _not_numbers(self, readings: Readings, time: object) -> UserError:
+        given = {"time": time, **{name: readings.get(name) for name in (*self._names, *self._limits)}}
+        for name, value in given.items():
+            if value is not None and not isinstance(value, int | float | np.number):
+                return UserError(f"{name} is {value!r}. Give a number, or None where it is missing.")
+        return UserError(f"time is {time!r}. Give seconds since 1970.")
+
+    def _prediction(self, place: int, posterior: Floats, row: list[Any], readings: Readings) -> Prediction:
+        horizon, target = self.card.horizons[place], self.card.targets[0]
+        missing, is_outside = [], False
+        for name, (low, high) in self._limits.items():
+            value = readings.get(name)
+            if (value is not None and low <= value <= high) or (name == target and not horizon):
+                continue
+            if value is not None and -inf < value < inf:
+                is_outside = True
+            else:
+                missing.append(name)
+        probabilities = posterior.tolist()
+        interval = probabilities.index(max(probabilities))
+        values = {
+            "interval": interval,
+            "low": self.edges[interval - 1] if interval else None,
+            "high": self.edges[interval] if interval < len(self.edges) else None,
+            "unit": self.card.units.get(target, "kW"),
+            "probability": probabilities[interval],
+            "posterior": probabilities,
+            "edges": list(self.edges),
+            "expected": float(posterior.dot(self._means)),
+        }
+        flags: tuple[Flag, ...] = (*self.card.flags, "extrapolating") if is_outside else self.card.flags
+        is_blind = len(missing) == len(self.card.inputs) + bool(horizon)
+        return Prediction(
+            horizon, _Answer(values, partial(self._because, row, place, interval)), missing, flags, is_blind
+        )
+
+    def _because(self, row: list[Any], place: int, interval: int) -> list[Reason]:
+        values = np.array(row, dtype=float)
+        weights = self._predictor.evidence(values, place, interval)
+        reasons = [
+            Reason(sensor=name, value=round(value, 4), weight=round(weight, 2))
+            for name, weight in sorted(weights.items(), key=lambda pair: -abs(pair[1]))
+            if abs(weight) >= _LEAST_WEIGHT and isfinite(value := values.item(self._column_of[name]))
+        ]
+        return reasons[:REASONS]
+
+    def _interval(self, readings: Readings) -> int | None:
+        demand = readings.get(self.card.targets[0])
+        return sum(edge <= demand for edge in self.edges) if demand is not None and isfinite(demand) else None
+
+
+class _Answer(Mapping[str, Any]):
+    """A prediction's values. `because` costs more than all the rest, so it waits until somebody reads it."""
+
+    def __init__(self, values: dict[str, Any], explain: Callable[[], list[Reason]]) -> None:
+        self._values = values
+        self._explain = explain
+        values["because"] = None
+
+    def __getitem__(self, key: str) -> Any:
+        if key == "because" and self._values[key] is None:
+            self._values[key] = self._explain()
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+def laplace(counts: NDArray[Any]) -> Floats:
+    """Shares along the last axis, with one more of everything."""
+    return np.asarray((counts + 1) / (counts + 1).sum(axis=-1, keepdims=True))
+
+
+def forget_unseen(values: Floats, features: Features, seen: Mapping[str, tuple[int, ...]]) -> None:
+    """Make an hour, weekday or month that training never met missing, rather than like its neighbour."""
+    for column, each in features.calendar:
+        values[~np.isin(values[:, column] // 1, seen[each.kind]), column] = nan
+
+
+MODEL = EnergyModel

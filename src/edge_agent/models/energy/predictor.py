@@ -1,0 +1,48 @@
+"""What an energy model asks of its classifiers."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+
+from edge_agent.bayes.network import Network
+from edge_agent.features.inputs import Input
+from edge_agent.table import Floats
+
+Values = Sequence[Any] | Floats
+"""A number for each input. None, NaN and the infinities are missing."""
+
+
+class Member(NamedTuple):
+    """A network whose node 0 is the interval of demand. Node j + 1 is `inputs[j]`, binned at `cuts[j]`."""
+
+    network: Network
+    inputs: Sequence[Input]
+    cuts: Sequence[Sequence[float]]
+
+
+class Predictor(Protocol):
+    """The classifiers for all of a model's horizons. A horizon is given by its place among them."""
+
+    def posterior(self, values: Values, place: int) -> Floats:
+        """P(interval) for one row."""
+
+    def at_every_horizon(self, values: Values) -> Floats:
+        """A (horizons, intervals) matrix for one row."""
+
+    def posteriors(self, values: Floats, place: int) -> Floats:
+        """A (rows, intervals) matrix for a (rows, inputs) one."""
+
+    def evidence(self, values: Floats, place: int, interval: int) -> dict[str, float]:
+        """For each sensor or calendar input, how far the interval's log odds fall when it is summed out."""
+
+    def members(self, place: int) -> list[Member]:
+        """The networks, strongest first."""
+
+    def dump(self) -> dict[str, NDArray[Any]]:
+        """The arrays for the model file."""
+
+
+def source(each: Input) -> str:
+    """The sensor that an input comes from, or its calendar kind."""
+    return each.sensor or each.kind

@@ -1,0 +1,276 @@
+"""Training an energy model: find the intervals, choose the sensors, score on later days, refit on everything."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_agent.bayes.learning import count
+from edge_agent.errors import UserError
+from edge_agent.features.inputs import Features, max_age_for
+from edge_agent.models.base import Card, Score
+from edge_agent.models.energy import auto, sensors, textbook
+from edge_agent.models.energy.committee import Committees
+from edge_agent.models.energy.intervals import FINDERS, Edges, interval_names, label, outgrown
+from edge_agent.models.energy.model import EnergyModel, forget_unseen, laplace
+from edge_agent.models.energy.predictor import Predictor
+from edge_agent.models.energy.profile import Profile
+from edge_agent.models.energy.recipe import EnergyRecipe
+from edge_agent.models.energy.standby import active_rows
+from edge_agent.models.kinds import Context, NotEnoughData
+from edge_agent.models.recipe import FIRST_TRAINING_AFTER
+from edge_agent.models.validation import future, later_days, log_losses
+from edge_agent.table import Floats, Ints, Table
+from edge_agent.times import DAY, MINUTE, format_duration
+
+DEFAULT_HORIZONS = (0, 15, 60)
+MIN_ROWS = 24
+_RECENT = 7 * DAY
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    """The rows that all horizons learn from."""
+
+    features: Features
+    values: Floats
+    days: Ints
+    stands_for: Floats
+    """How many of the table's rows each one stands for."""
+    step: float
+    classes: int
+    columns: dict[int, list[int]]
+    """For each horizon, its inputs among the features."""
+    labels: dict[int, Ints]
+    """For each horizon, and for 0, the interval that came; -1 where it is unknown."""
+
+
+def train(table: Table, recipe: EnergyRecipe, context: Context) -> EnergyModel:
+    (target,) = recipe.target
+    demand, days = table.columns[target], table.days()
+    known = np.flatnonzero(np.isfinite(demand))
+    step = table.select(()).rows(known).step()
+    _require_enough(demand[known], step, target, context)
+    context.progress("Finding the intervals", 0)
+    edges = recipe.edges or _found_edges(table, recipe, context)
+    horizons = _horizons(recipe, step)
+    labels = label(demand, edges)
+    choice = sensors.choose(table, recipe, labels, context.related)
+
+    lesson = _prepare(table, recipe, choice.sensors, edges, horizons, known, days[known], step)
+    fit = _fit_committees if recipe.classifier == "auto" else _fit_textbooks
+    predictor, held_out = fit(lesson, recipe, context)
+    scores = tuple(_score(lesson, target, horizon, posteriors) for horizon, posteriors in held_out.items())
+    counts = np.bincount(labels[known], minlength=lesson.classes)
+    profile = Profile(
+        classifier=recipe.classifier,
+        edges=edges,
+        found_by=None if recipe.edges else _finder_name(recipe),
+        means=_means(demand[known], labels[known], edges),
+        counts=counts.tolist(),
+        ranges={name: _range(table.columns[name]) for name in (*choice.sensors, target)},
+        calendar=_seen(lesson.features, lesson.values),
+        left_out=choice.left_out,
+        gain_ratios=choice.gain_ratios,
+    )
+    card = Card(
+        kind="energy",
+        targets=(target,),
+        inputs=tuple(choice.sensors),
+        horizons=horizons,
+        zone=table.zone,
+        lookback=lesson.features.lookback,
+        units={name: unit for name, unit in table.units.items() if name in profile.ranges},
+        flags=("provisional",) if context.unattended and not recipe.edges else (),
+        trained_from=table.times[known[0]],
+        trained_to=table.times[known[-1]],
+        rows=len(known),
+        scores=scores,
+        notes=(*choice.notes, *_notes(profile, recipe, choice.sensors, scores)),
+    )
+    persistence = {
+        horizon: _persistence(labels, label(future(table, target, horizon, step), edges), lesson.classes)
+        for horizon in horizons
+    }
+    return EnergyModel(card, profile, lesson.features, predictor, persistence)
+
+
+def _require_enough(demand: Floats, step: float, target: str, context: Context) -> None:
+    if len(demand) < MIN_ROWS:
+        raise NotEnoughData(f"{target} has {len(demand)} readings. Training needs at least {MIN_ROWS}.")
+    if context.unattended and (len(demand) + 1) * step < 0.95 * FIRST_TRAINING_AFTER:
+        recorded, needed = len(demand) * step / DAY, FIRST_TRAINING_AFTER / DAY
+        raise NotEnoughData(f"{target} has {recorded:.1f} days of readings. Training needs {needed:g}.")
+    if demand.min() == demand.max():
+        raise NotEnoughData(f"{target} is constant at {demand[0]:g}. Training needs some variation in demand.")
+
+
+def find_edges(table: Table, recipe: EnergyRecipe) -> Edges:
+    """The edges that the recipe's method finds, after its standby filter."""
+    (target,) = recipe.target
+    demand = table.columns[target]
+    if recipe.standby is not None:
+        demand = demand[active_rows(demand, table.days(), recipe.standby)]
+    if edges := FINDERS[recipe.intervals](demand, recipe.interval_count):
+        return edges
+    after = "" if recipe.standby is None else f" above the standby of {recipe.standby:g}"
+    raise NotEnoughData(f"{target} has too little variation{after} to find intervals in.")
+
+
+def _found_edges(table: Table, recipe: EnergyRecipe, context: Context) -> Edges:
+    """Alarms depend on the edges, so the previous model's stay until demand has outgrown them."""
+    fresh, previous = find_edges(table, recipe), context.previous
+    if not isinstance(previous, EnergyModel) or previous.profile.found_by not in (None, _finder_name(recipe)):
+        return fresh
+    demand = table.columns[recipe.target[0]]
+    recent = demand[table.times > table.times[np.isfinite(demand)][-1] - _RECENT]
+    return fresh if any(outgrown(previous.edges, fresh, part) for part in (demand, recent)) else previous.edges
+
+
+def _finder_name(recipe: EnergyRecipe) -> str:
+    method = "open" if recipe.intervals == "open" else f"equal-{recipe.intervals}"
+    standby = "" if recipe.standby is None else f" above a standby of {recipe.standby:g}"
+    return f"up to {recipe.interval_count} {method} intervals{standby}"
+
+
+def _horizons(recipe: EnergyRecipe, step: float) -> tuple[int, ...]:
+    if recipe.horizons is None:
+        # A default horizon needs a row within a tenth of it.
+        return tuple(h for h in DEFAULT_HORIZONS if abs(h - round(h * MINUTE / step) * step / MINUTE) <= 0.1 * h)
+    for horizon in recipe.horizons:
+        if 0 < horizon * MINUTE < 0.9 * step:
+            raise UserError(
+                f"The data has a row every {format_duration(step)}, so it can't teach a forecast {horizon} minutes "
+                "ahead. Choose longer horizons."
+            )
+    return recipe.horizons
+
+
+def _prepare(
+    table: Table,
+    recipe: EnergyRecipe,
+    names: Sequence[str],
+    edges: Edges,
+    horizons: Sequence[int],
+    rows: Ints,
+    days: Ints,
+    step: float,
+) -> _Lesson:
+    (target,) = recipe.target
+    if recipe.classifier == "auto":
+        own = {h: auto.inputs_for(names, target, h, step, len(np.unique(days))) for h in horizons}
+        kept, stands_for = auto.sample_rows(np.arange(len(rows)), days, step)
+        rows, days = rows[kept], days[kept]
+    else:
+        own = {h: textbook.inputs_for(names, target, h) for h in horizons}
+        stands_for = np.ones(len(rows))
+    inputs = list(dict.fromkeys(each for listed in own.values() for each in listed))
+    features = Features(inputs, table.zone, max_age_for(step))
+    labels = {h: label(future(table, target, h, step, rows), edges) for h in (0, *horizons)}
+    for horizon in horizons:
+        if (labels[horizon] >= 0).sum() < MIN_ROWS // 2:
+            raise NotEnoughData(
+                f"Too few readings of {target} are followed by another {horizon} minutes later. "
+                "Give more data, or choose shorter horizons."
+            )
+    columns = {horizon: [inputs.index(each) for each in listed] for horizon, listed in own.items()}
+    return _Lesson(features, features.compute(table, rows), days, stands_for, step, len(edges) + 1, columns, labels)
+
+
+def _fit_committees(lesson: _Lesson, recipe: EnergyRecipe, context: Context) -> tuple[Predictor, dict[int, Floats]]:
+    inputs, target = lesson.features.inputs, recipe.target[0]
+    usual, unmetered, held_out = [], {}, {}
+    for place, (horizon, columns) in enumerate(lesson.columns.items()):
+        context.progress(_doing(horizon), (place + 0.1) / len(lesson.columns))
+        known = lesson.labels[horizon] >= 0
+        rows = lesson.values[known], lesson.labels[horizon][known], lesson.stands_for[known], lesson.days[known]
+        committee, posteriors = auto.fit(inputs, columns, target, rows, lesson.step, lesson.classes)
+        usual.append(committee)
+        if posteriors is not None:
+            held_out[horizon] = posteriors
+        if horizon:
+            context.progress(f"{_doing(horizon)} without the meter", (place + 0.6) / len(lesson.columns))
+            columns = [column for column in columns if inputs[column].sensor != target]
+            unmetered[place] = auto.fit(inputs, columns, target, rows, lesson.step, lesson.classes)[0]
+    return Committees(inputs, target, usual, unmetered), held_out
+
+
+def _fit_textbooks(lesson: _Lesson, recipe: EnergyRecipe, context: Context) -> tuple[Predictor, dict[int, Floats]]:
+    assert recipe.classifier != "auto"
+    inputs = lesson.features.inputs
+    classifiers, held_out = [], {}
+    for place, (horizon, columns) in enumerate(lesson.columns.items()):
+        context.progress(_doing(horizon), (place + 0.1) / len(lesson.columns))
+        known = lesson.labels[horizon] >= 0
+        values, labels = lesson.values[known], lesson.labels[horizon][known]
+        settings = lesson.classes, recipe.classifier, recipe.k, columns
+        classifiers.append(textbook.fit(inputs, values, labels, *settings))
+        if (earlier := int((~later_days(lesson.days[known])).sum())) < len(labels):
+            forget_unseen(values[earlier:], lesson.features, _seen(lesson.features, values[:earlier]))
+            trial = textbook.fit(inputs, values[:earlier], labels[:earlier], *settings)
+            held_out[horizon] = trial.posteriors(values[earlier:])
+    return textbook.Textbooks(inputs, classifiers), held_out
+
+
+def _doing(horizon: int) -> str:
+    return f"Learning {horizon} min ahead" if horizon else "Learning the present demand"
+
+
+def _score(lesson: _Lesson, target: str, horizon: int, posteriors: Floats) -> Score:
+    """The posteriors are for the last rows. The baselines learn from the rows before them, as the model did."""
+    known = lesson.labels[horizon] >= 0
+    now, then, weights = lesson.labels[0][known], lesson.labels[horizon][known], lesson.stands_for[known]
+    earlier, later = slice(-len(posteriors)), slice(-len(posteriors), None)
+    prior = laplace(np.bincount(then[earlier], minlength=lesson.classes))
+    baselines = {"commonest interval": np.tile(prior, (len(posteriors), 1))}
+    if horizon:
+        baselines["persistence"] = _persistence(now[earlier], then[earlier], lesson.classes)[now[later]]
+
+    def loss(answers: Floats) -> float:
+        return float(np.average(log_losses(answers, then[later]), weights=weights[later]))
+
+    return Score(
+        target=target,
+        horizon_min=horizon,
+        metric="log loss",
+        loss=loss(posteriors),
+        baselines={name: loss(answers) for name, answers in baselines.items()},
+        accuracy=float(np.average(posteriors.argmax(axis=1) == then[later], weights=weights[later])),
+        days=len(np.unique(lesson.days[known][later])),
+    )
+
+
+def _persistence(now: Ints, then: Ints, classes: int) -> Floats:
+    return laplace(count([now, then], [classes, classes]))
+
+
+def _seen(features: Features, values: Floats) -> dict[str, tuple[int, ...]]:
+    """The calendar states of these rows, at the nearest horizon."""
+    nearest = {each.kind: column for column, each in reversed(features.calendar)}
+    return {kind: tuple(np.unique(values[:, column].astype(int)).tolist()) for kind, column in nearest.items()}
+
+
+def _means(demand: Floats, labels: Ints, edges: Edges) -> tuple[float, ...]:
+    """An empty interval gets its middle, or its one edge."""
+    middles = np.convolve([edges[0], *edges, edges[-1]], [0.5, 0.5], mode="valid")
+    counts, totals = np.bincount(labels, minlength=len(middles)), np.bincount(labels, demand, len(middles))
+    return tuple(np.where(counts, totals / counts.clip(1), middles).tolist())
+
+
+def _range(values: Floats) -> tuple[float, float]:
+    return float(np.nanmin(values)), float(np.nanmax(values))
+
+
+def _notes(profile: Profile, recipe: EnergyRecipe, names: Sequence[str], scores: Sequence[Score]) -> list[str]:
+    notes = [
+        f"No training row is in the interval {name}, so the model gives it almost no chance."
+        for name, rows in zip(interval_names(profile.edges), profile.counts, strict=True)
+        if not rows
+    ]
+    if not recipe.edges and len(profile.counts) < recipe.interval_count:
+        notes.append(f"The demand shows {len(profile.counts)} distinct intervals, not {recipe.interval_count}.")
+    if not names:
+        notes.append("There is no sensor to learn from, so the present demand is judged by the clock alone.")
+    if not scores:
+        notes.append("There are too few days to test the model on later ones, so its probabilities are unchecked.")
+    return notes
