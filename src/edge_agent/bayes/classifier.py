@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.bayes.inference import Engine, Group, ImpossibleEvidence, softmax
+from edge_agent.bayes.inference import MAX_CELLS, Engine, Group, ImpossibleEvidence, softmax
 from edge_agent.bayes.network import MISSING, Codes, Floats, Network, bit_set, log, members
 from edge_agent.bayes.ordering import Ordering, elimination_order
 from edge_agent.bayes.plan import Plan
@@ -21,10 +21,10 @@ _CELLS_AT_ONCE = 1 << 16  # stays in the processor's cache
 _ROWS_GROUPED_AT_ONCE = 1 << 18
 
 
-def input_order(parents: Sequence[Sequence[int]], sizes: Sequence[int]) -> Ordering:
+def input_order(parents: Sequence[Sequence[int]], sizes: Sequence[int], limit: int = MAX_CELLS) -> Ordering:
     """The one order in which a classifier sums inputs out. Its cost bounds that of every pattern of gaps."""
     families = [bit_set((*own, node)) for node, own in enumerate(parents)]
-    return elimination_order(families, (1 << len(sizes)) - 2, sizes)
+    return elimination_order(families, (1 << len(sizes)) - 2, sizes, limit)
 
 
 class Classifier:
@@ -53,7 +53,8 @@ class Classifier:
 
     @cached_property
     def _engine(self) -> Engine:
-        return Engine(self.network, 0, input_order(self.network.parents, self.network.sizes).nodes)
+        order = input_order(self.network.parents, self.network.sizes)
+        return Engine(self.network, 0, order.nodes if order.cells <= MAX_CELLS else None)
 
     def log_joint(self, codes: Sequence[int]) -> Floats:
         """log P(class, observed inputs) for one row. The codes are trusted to be in range."""

@@ -19,7 +19,7 @@ Group = tuple[int, int]
 """Two bit sets: connected hidden nodes, and the nodes whose tables hold them."""
 
 PLANS_KEPT = 512
-MAX_CELLS = 200_000_000
+MAX_CELLS = 100_000_000
 """For one group. At eight bytes a cell, more than this would exhaust a gateway's memory."""
 
 
@@ -90,16 +90,13 @@ class Engine:
 
     def _compile(self, group: Group) -> Plan:
         hidden, owners = group[0], list(members(group[1]))
-        if self._rank is None:
-            free = hidden | 1 << self.target
-            order = elimination_order([self._families[owner] & free for owner in owners], hidden, self.network.sizes)
-            nodes = order.nodes
-        else:
-            nodes = sorted(members(hidden), key=self._rank.__getitem__)
-        plan = Plan(self.network, self.target, nodes, owners)
-        if plan.cells > MAX_CELLS:
+        if self._rank is not None:
+            return Plan(self.network, self.target, sorted(members(hidden), key=self._rank.__getitem__), owners)
+        families = [self._families[owner] & (hidden | 1 << self.target) for owner in owners]
+        order = elimination_order(families, hidden, self.network.sizes, MAX_CELLS)
+        if order.cells > MAX_CELLS:
             raise TooWide(f"an exact answer needs more than {MAX_CELLS:,} cells")
-        return plan
+        return Plan(self.network, self.target, order.nodes, owners)
 
 
 def softmax(log_joint: Floats) -> Floats:

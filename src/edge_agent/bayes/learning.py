@@ -189,6 +189,6 @@ def _within_budget(arcs: Sequence[Arc], sizes: Sequence[int], budget: int) -> li
         return parents
 
     def fits(dropped: int) -> bool:
-        return input_order(without_last(dropped), sizes).cells <= budget
+        return input_order(without_last(dropped), sizes, budget).cells <= budget
 
     return without_last(0 if not arcs or fits(0) else bisect_left(range(len(arcs)), True, key=fits))

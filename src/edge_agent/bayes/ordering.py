@@ -1,7 +1,7 @@
 """The order in which to sum nodes out. It decides the cost of inference, never the result."""
 
 from collections.abc import Iterable, Sequence
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from edge_agent.bayes.network import members
@@ -13,10 +13,11 @@ class Ordering(NamedTuple):
     """The cells of all the products that summing out forms. Any subset of the nodes, in this order, costs less."""
 
 
-def elimination_order(families: Iterable[int], hidden: int, sizes: Sequence[int]) -> Ordering:
+def elimination_order(families: Iterable[int], hidden: int, sizes: Sequence[int], limit: float = inf) -> Ordering:
     """Order the hidden nodes greedily: next is the one whose neighbours need the fewest new links.
 
     Each family is a bit set of the nodes that share a table. Those that aren't hidden are never summed out.
+    The search gives up, with its order unfinished, once the cells pass `limit`.
     """
     cliques = dict.fromkeys(members(hidden), 0)
     for family in families:
@@ -31,7 +32,7 @@ def elimination_order(families: Iterable[int], hidden: int, sizes: Sequence[int]
 
     prices = {node: price(node) for node in cliques}
     order, total = [], 0
-    while prices:
+    while prices and total <= limit:
         _, cells, node = min(prices.values())
         order.append(node)
         total += cells

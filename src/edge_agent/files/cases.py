@@ -1,0 +1,77 @@
+"""Observed cases for a network: a row for each case, and a column for each node that was ever observed."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from edge_agent.bayes.named import Variable
+from edge_agent.bayes.network import MISSING
+from edge_agent.errors import UserError
+from edge_agent.files.names import find
+from edge_agent.files.options import Note, ignore
+from edge_agent.files.sheets import Sheet, open_sheets
+from edge_agent.table import Ints
+
+_UNKNOWN = ("", "?", "-", "*", "na", "n/a", "#n/a", "nan", "null", "unknown")
+_DECIMAL_COMMA = re.compile(r"-?\d+,(?!\d{3}$)\d+")  # 1,250 could be either, and is refused
+
+
+def read_cases(path: Path, variables: Sequence[Variable], note: Note = ignore) -> Ints:
+    """A (cases, nodes) array of codes. A cell holds a state, a reading for a node with edges, or nothing."""
+    sheet, header, columns = _find_header(path, variables)
+    if unused := [name for column, name in enumerate(header) if name and column not in columns.values()]:
+        note(f"{sheet.name}: These columns are not nodes, and are left out: {', '.join(unused)}.")
+    code = cache(_code)
+    cases, in_body = [], False
+    for row, end in sheet.rows():
+        if row == header:
+            in_body = True
+        elif in_body and any(row):
+            cells = [*row, *[""] * len(header)]
+            try:
+                if any(row[len(header) :]):
+                    raise UserError("This row has more cells than the header. Put quotes around a cell with a comma.")
+                cases.append([code(own, cells[columns[own]]) if own in columns else MISSING for own in variables])
+            except UserError as error:
+                raise sheet.error(str(error), sheet.text.count("\n", 0, end - 1) + 1) from None
+    observed = [case for case in cases if max(case) > MISSING]
+    if not observed:
+        raise sheet.error("There are no cases. Add a row for each below the header.")
+    return np.array(observed)
+
+
+def _find_header(path: Path, variables: Sequence[Variable]) -> tuple[Sheet, list[str], dict[Variable, int]]:
+    """The first row that names the most nodes, and where it has them. Cases need no stamps to tell the separator."""
+    best: tuple[Sheet, list[str], dict[Variable, int]] | None = None
+    for opened in open_sheets(path, None):
+        for sheet in (replace(opened, separator=separator) for separator in dict.fromkeys(f"{opened.separator},;\t|")):
+            with suppress(UserError):
+                for row in sheet.head()[:30]:
+                    columns = {own: row.index(name) for own in variables if (name := find(own.name, row))}
+                    if len(set(columns.values())) > (len(best[2]) if best else 0):
+                        best = sheet, row, columns
+    if best is None:
+        names = ", ".join(own.name for own in variables[:30])
+        raise UserError(f"{path}: No header names a node. Head each column with one of: {names}.")
+    sheet, header, columns = best
+    for column in columns.values():
+        if header.count(header[column]) > 1:
+            raise sheet.error(f"Two columns are named {header[column]!r}. Remove one.")
+    return best
+
+
+def _code(variable: Variable, cell: str) -> int:
+    same_letters = [state for state in variable.states if state.casefold() == cell.casefold()]
+    if cell not in variable.states and len(same_letters) == 1:
+        cell = same_letters[0]
+    if cell not in variable.states:
+        if cell.casefold() in _UNKNOWN:
+            return MISSING
+        if _DECIMAL_COMMA.fullmatch(cell):
+            cell = cell.replace(",", ".")
+    return variable.code_of_observation(cell)

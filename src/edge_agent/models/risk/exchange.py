@@ -1,0 +1,102 @@
+"""Networks in files: TOML, BIF and XMLBIF, gzipped or not, and those inside model files."""
+
+import gzip
+import zlib
+from pathlib import Path
+
+from edge_agent.atomic import replacing
+from edge_agent.bayes import bif, xmlbif
+from edge_agent.bayes.named import NamedNetwork, located
+from edge_agent.errors import UserError
+
+MAX_BYTES = 32_000_000
+"""Unpacked. The largest of the classic networks take about a fifth of this."""
+
+_XML_SUFFIXES = (".xml", ".xmlbif", ".bifxml", ".xbif")
+
+
+def is_interchange(path: Path) -> bool:
+    """Whether the name is that of a BIF or an XMLBIF file."""
+    return _plain_name(path).endswith((".bif", *_XML_SUFFIXES))
+
+
+def read_network(path: Path, horizon: int | None = None) -> NamedNetwork:
+    """The network in any file that has one. An energy model has one for each horizon, by default the nearest."""
+    if is_interchange(path):
+        with located(path):
+            data = _unpacked(path)
+            is_xml = _plain_name(path).endswith(_XML_SUFFIXES) or data.lstrip().startswith(b"<")
+            return xmlbif.parse(data) if is_xml else bif.parse(_text(data))
+    if path.suffix.lower() == ".toml":
+        from edge_agent.models.risk.model import read_definition
+
+        return read_definition(path)[1]
+    return _network_of_model(path, horizon)
+
+
+def write_network(named: NamedNetwork, path: Path) -> None:
+    """As BIF or XMLBIF, gzipped or not, as the name says."""
+    if not is_interchange(path):
+        raise UserError(f"{path}: End the name in .bif or .xmlbif, with .gz after that to compress it.")
+    data = xmlbif.render(named) if _plain_name(path).endswith(_XML_SUFFIXES) else bif.render(named).encode()
+    with replacing(path) as stream:
+        stream.write(gzip.compress(data, mtime=0) if _is_gzipped(path) else data)
+
+
+def write_refined(source: Path, named: NamedNetwork, cases: int, path: Path) -> None:
+    """Write new tables for the network in `source`. A model file also keeps its windows, target and flags."""
+    if is_interchange(path):
+        write_network(named, path)
+        return
+
+    from edge_agent.models import kinds
+    from edge_agent.models.risk.model import RiskModel
+
+    model = None if is_interchange(source) else kinds.load(source)
+    if not isinstance(model, RiskModel):
+        raise UserError(f"{path}: {source} is not a risk model, so end the name in .bif or .xmlbif.")
+    if path.suffix.lower() != ".npz":
+        raise UserError(f"{path}: End the name in .npz for a model that a site can run, or else in .bif or .xmlbif.")
+    card = model.card.model_copy(update={"notes": (*model.card.notes, f"Refined with {cases:,} observed cases.")})
+    RiskModel(model.definition, named, card).save(path)
+
+
+def _network_of_model(path: Path, horizon: int | None) -> NamedNetwork:
+    from edge_agent.models import kinds
+    from edge_agent.models.risk.model import RiskModel
+
+    try:
+        model = kinds.load(path)
+    except UserError as error:
+        raise UserError(f"{error} A network's name ends in .toml, .bif or .xmlbif.") from None
+    if isinstance(model, RiskModel):
+        return model.named
+    raise UserError(f"{path}: A {model.card.kind} model is not a Bayesian network.")
+
+
+def _is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _plain_name(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz")
+
+
+def _unpacked(path: Path) -> bytes:
+    try:
+        with gzip.open(path) if _is_gzipped(path) else path.open("rb") as stream:
+            data: bytes = stream.read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise UserError(f"This gzip file is damaged or cut short ({error}). Copy it again.") from None
+    except OSError as error:
+        raise UserError(f"{error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise UserError(f"It holds more than {MAX_BYTES // 1_000_000} MB, which is the limit for a network.")
+    return data
+
+
+def _text(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError("This is not UTF-8 text. Save it as UTF-8.") from None
