@@ -3,7 +3,7 @@ UV := .tools/bin/uv
 SYNC := $(UV) sync --quiet --frozen --python $(PYTHON) --extra demo
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint bench docs
 
 setup: .venv/.synced
 
@@ -30,3 +30,6 @@ lint: setup
 bench: setup
 	$(SYNC) --group peers
 	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: setup
+	$(BIN)/python -m tools.reference

@@ -2,6 +2,7 @@
 
 from typing import Literal, NotRequired
 
+from pydantic import ConfigDict, with_config
 from typing_extensions import TypedDict  # pydantic needs this one on Python 3.11
 
 Flag = Literal["provisional", "extrapolating", "unreliable", "clock", "illustrative", "simulated"]
@@ -9,7 +10,12 @@ Quality = Literal["good", "degraded", "blind"]
 AlertState = Literal["active", "clear", "unknown"]
 
 
-class Readings(TypedDict):
+@with_config(ConfigDict(use_attribute_docstrings=True))
+class _Documented(TypedDict):
+    """A field's docstring becomes its description in the schema."""
+
+
+class Readings(_Documented):
     """Every sensor at one tick."""
 
     time: str
@@ -22,7 +28,7 @@ class Readings(TypedDict):
     """Why each null is missing."""
 
 
-class Envelope(TypedDict):
+class Envelope(_Documented):
     """What every prediction carries, whatever its kind."""
 
     time: str
@@ -43,7 +49,7 @@ class Envelope(TypedDict):
     """The model's id, which changes with its contents."""
 
 
-class Reason(TypedDict):
+class Reason(_Documented):
     """An input that weighed on the answer."""
 
     sensor: str
@@ -54,7 +60,7 @@ class Reason(TypedDict):
     """Its evidence for the answer, as a natural-log odds ratio."""
 
 
-class EnergyValues(TypedDict):
+class EnergyValues(_Documented):
     interval: int
     """The most probable interval, counted from 0."""
     low: float | None
@@ -75,7 +81,7 @@ class EnergyValues(TypedDict):
     """The inputs that weighed most."""
 
 
-class Estimate(TypedDict):
+class Estimate(_Documented):
     """One target's value, with an 80% band."""
 
     value: float | None
@@ -88,12 +94,12 @@ class Estimate(TypedDict):
     """The target's unit, where known."""
 
 
-class EstimateValues(TypedDict):
+class EstimateValues(_Documented):
     values: dict[str, Estimate]
     """The estimate for each target."""
 
 
-class RiskValues(TypedDict):
+class RiskValues(_Documented):
     target: str
     """The node that is reported."""
     state: str
@@ -120,7 +126,7 @@ class RiskPrediction(Envelope, RiskValues):
     """A prediction of a `risk` model."""
 
 
-class Demand(TypedDict):
+class Demand(_Documented):
     """The billing block in progress. A null is unknown."""
 
     time: str
@@ -147,7 +153,7 @@ class Demand(TypedDict):
     """Where `probability` comes from."""
 
 
-class Alert(TypedDict):
+class Alert(_Documented):
     """One alert."""
 
     state: AlertState
@@ -166,7 +172,7 @@ class Alert(TypedDict):
     """The smallest lasting load that this alert can notice."""
 
 
-class Alerts(TypedDict):
+class Alerts(_Documented):
     """Every alert, by its fixed name."""
 
     time: str
@@ -185,7 +191,7 @@ class Alerts(TypedDict):
     """A model is losing to its baseline."""
 
 
-class SourceHealth(TypedDict):
+class SourceHealth(_Documented):
     """A Modbus bus, or a broker that sensors publish to."""
 
     state: Literal["ok", "degraded", "down"]
@@ -194,7 +200,7 @@ class SourceHealth(TypedDict):
     """What is wrong."""
 
 
-class OutputHealth(TypedDict):
+class OutputHealth(_Documented):
     """A connection that messages leave by."""
 
     connected: bool
@@ -207,7 +213,7 @@ class OutputHealth(TypedDict):
     """Ticks that it will never get, since the daemon started."""
 
 
-class StorageHealth(TypedDict):
+class StorageHealth(_Documented):
     """The state folder."""
 
     state: Literal["ok", "failing"]
@@ -218,7 +224,7 @@ class StorageHealth(TypedDict):
     """Ticks that could not be stored, since the daemon started."""
 
 
-class LiveScore(TypedDict):
+class LiveScore(_Documented):
     """How one horizon has done lately, beside its baseline."""
 
     count: int
@@ -237,7 +243,7 @@ class LiveScore(TypedDict):
     """The baseline's share of right intervals."""
 
 
-class ModelHealth(TypedDict):
+class ModelHealth(_Documented):
     """One model."""
 
     kind: str
@@ -258,7 +264,7 @@ class ModelHealth(TypedDict):
     """Live scores, by `now`, `15min` and so on."""
 
 
-class ClockHealth(TypedDict):
+class ClockHealth(_Documented):
     """The gateway's clock."""
 
     synchronised: bool
@@ -267,7 +273,7 @@ class ClockHealth(TypedDict):
     """Whether it is synchronised, or at least not earlier than the last stored tick."""
 
 
-class Health(TypedDict):
+class Health(_Documented):
     """The daemon's own state."""
 
     time: str

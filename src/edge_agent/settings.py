@@ -10,7 +10,6 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
-    Field,
     PlainSerializer,
     ValidationError,
     ValidationInfo,
@@ -51,11 +50,11 @@ Duration = Annotated[
     float,
     BeforeValidator(_seconds),
     PlainSerializer(format_duration),
-    WithJsonSchema({"type": "string", "format": "duration with a unit"}),
+    WithJsonSchema({"type": "string", "format": "time span"}),
 ]
 """Seconds, written with a unit: "500ms", "15m"."""
 
-SitePath = Annotated[Path, AfterValidator(_from_site_folder), Field(validate_default=True)]
+SitePath = Annotated[Path, AfterValidator(_from_site_folder)]
 """A path that, if relative, starts at the folder of the file that names it."""
 
 Zone = Annotated[str, AfterValidator(_known_zone)]

@@ -29,7 +29,7 @@ class SiteSettings(Section):
     """The zone of the site's wall clock, such as "Europe/Madrid"."""
     period: Duration = Field(MINUTE, ge=1, le=HOUR)
     """Time between ticks, from "1s" to "1h"."""
-    state_dir: SitePath = Path("state")
+    state_dir: SitePath = Field(Path("state"), validate_default=True)
     """The folder for history, outbox and self-trained models."""
 
 
