@@ -57,13 +57,8 @@ def connect(path: Path | str) -> sqlite3.Connection:
     """Open the file, or create it. Raises UserError if a later release wrote it."""
     db = sqlite3.connect(path, timeout=BUSY_TIMEOUT, isolation_level=None, check_same_thread=False)
     try:
-        if _version(db) == 0:
+        if check_version(db, path) == 0:
             _create(db)
-        if (version := _version(db)) > VERSION:
-            raise UserError(
-                f"{path}: this file has schema version {version}, newer than this release reads ({VERSION}). "
-                "Upgrade edge-agent, or restore an earlier backup."
-            )
         # In WAL mode a power cut can then lose the last half minute, but not the file's consistency.
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA journal_size_limit = 4000000")
@@ -88,6 +83,15 @@ def open_state(state_dir: Path) -> sqlite3.Connection:
 
 def exists(state_dir: Path) -> bool:
     return (state_dir / FILE).exists() or (state_dir / NEXT_FILE).exists()
+
+
+def check_version(db: sqlite3.Connection, source: Path | str) -> int:
+    if (version := _version(db)) > VERSION:
+        raise UserError(
+            f"{source}: this file has schema version {version}, newer than this release reads ({VERSION}). "
+            "Upgrade edge-agent, or restore an earlier backup."
+        )
+    return version
 
 
 def _version(db: sqlite3.Connection) -> int:

@@ -143,7 +143,7 @@ class Connection:
             readable = session.wait(wait)
             started = time.thread_time()
             with self.lock:
-                messages = session.link.receive() if readable else []
+                messages = session.receive() if readable else []
                 if session.ready and not self.connected:
                     self._begin(url, session.refused)
                 flooded = meter.add(len(messages))
@@ -183,7 +183,7 @@ class Connection:
         while session.unacknowledged and (left := deadline - time.monotonic()) > 0:
             session.wait(left)
             with self.lock:
-                session.link.receive()
+                session.receive()
                 session.tend()
         if not session.unacknowledged:
             session.link.say_goodbye()

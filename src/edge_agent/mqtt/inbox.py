@@ -26,7 +26,7 @@ class Inbox:
         self._unread = b""
         self._to_skip = 0
 
-    def feed(self, data: bytes) -> tuple[bytes, list[Received]]:
+    def feed(self, data: bytes) -> tuple[list[bytes], list[Received]]:
         """The control packets and the messages that `data` completes. Raises ConnectionError if it isn't MQTT."""
         skipped = min(self._to_skip, len(data))
         self._to_skip -= skipped
@@ -48,7 +48,7 @@ class Inbox:
             start = end
         self._to_skip += max(0, start - len(stream))
         self._unread = stream[start:]
-        return b"".join(control), messages
+        return control, messages
 
 
 def _fixed_header(stream: bytes, start: int) -> tuple[int, int] | None:

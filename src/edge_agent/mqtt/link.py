@@ -20,6 +20,7 @@ from edge_agent.mqtt.settings import BrokerSettings
 CONNECT_TIMEOUT = 10
 _READ_BYTES = 64 * 1024
 _READS_PER_TURN = 32
+_PINGREQ, _PINGRESP = b"\xc0\x00", b"\xd0\x00"
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -36,6 +37,7 @@ class _Pipe:
     def __init__(self) -> None:
         self.to_paho = bytearray()
         self.from_paho = bytearray()
+        self.pings = 0
 
     def recv(self, size: int) -> bytes:
         if not (data := bytes(self.to_paho[:size])):
@@ -45,6 +47,7 @@ class _Pipe:
 
     def send(self, data: bytes) -> int:
         self.from_paho += data
+        self.pings += data == _PINGREQ
         return len(data)
 
     def setblocking(self, flag: bool) -> None: ...
@@ -103,6 +106,7 @@ class Link:
     def __init__(self, broker: BrokerSettings, client_id: str, will: Message | None) -> None:
         self._pipe = _Pipe()
         self._inbox = Inbox()
+        self.pings_answered = 0
         self.client = _PipedClient(
             CallbackAPIVersion.VERSION2, client_id, userdata=self._pipe, reconnect_on_failure=False, manual_ack=True
         )
@@ -141,7 +145,8 @@ class Link:
                 raise
             control, received = self._inbox.feed(data)
             messages += received
-            self._pipe.to_paho += control
+            self.pings_answered += control.count(_PINGRESP)
+            self._pipe.to_paho += b"".join(control)
             while self._pipe.to_paho:
                 if self.client.loop_read():
                     raise ConnectionError("the answer is not MQTT")
@@ -149,6 +154,11 @@ class Link:
             if message.packet_id:
                 self.client.ack(message.packet_id, qos=1)
         return messages
+
+    def ping(self) -> int:
+        """Queue a ping, and return what `pings_answered` will be once the broker has read everything before it."""
+        self._pipe.send(_PINGREQ)
+        return self._pipe.pings
 
     def keep_alive(self) -> None:
         if self.client.loop_misc() or self.client.socket() is None:

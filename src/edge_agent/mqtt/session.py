@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Self
 
+from edge_agent.mqtt.inbox import Received
 from edge_agent.mqtt.link import CONNECT_TIMEOUT, Link, Message
 
 _TOPICS_PER_REQUEST = 50
@@ -29,7 +30,7 @@ class Listener:
         """The payload is None if it was larger than `inbox.MAX_PAYLOAD_BYTES`."""
 
     def on_ack(self, packet_id: int) -> None:
-        """The PUBACK of a message has arrived."""
+        """The broker has got what `publish` returned this id for."""
 
     def on_turn(self) -> float | None:
         """Called after every event while connected. May return the seconds until it wants to be called again."""
@@ -87,6 +88,8 @@ class Session:
             self._deadline = time.monotonic() + self._ack_timeout
         sent = [(self.link.client.publish(*message).mid, message.qos) for message in messages]
         packet_ids = [packet_id for packet_id, qos in sent if qos]
+        if len(packet_ids) < len(sent):
+            packet_ids.append(-self.link.ping())  # QoS 0 has no PUBACK, so the answer to a ping stands in for it.
         self.unacknowledged.update(packet_ids)
         try:
             self.link.send()
@@ -95,6 +98,13 @@ class Session:
         if self._failure or self.link.has_unsent:
             self.wake()
         return packet_ids
+
+    def receive(self) -> list[Received]:
+        answered = self.link.pings_answered
+        messages = self.link.receive()
+        for ping in range(answered + 1, self.link.pings_answered + 1):
+            self._acknowledge(-ping)
+        return messages
 
     def tend(self) -> None:
         if self._failure:
@@ -118,7 +128,10 @@ class Session:
         self.ready = not self._requests
 
     def _on_puback(self, _client: Any, _data: Any, packet_id: int, _reason: Any, _properties: Any) -> None:
-        # paho also reports each QoS 0 message here, as soon as it is written.
+        self._acknowledge(packet_id)
+
+    def _acknowledge(self, packet_id: int) -> None:
+        # paho also reports its own pings, and each QoS 0 message as soon as it is written.
         if packet_id in self.unacknowledged:
             self.unacknowledged.remove(packet_id)
             self._deadline = time.monotonic() + self._ack_timeout

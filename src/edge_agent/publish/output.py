@@ -73,6 +73,10 @@ class Output(Listener, ABC):
     def is_open(self) -> bool:
         return self.connection.connected
 
+    def send_again(self) -> None:
+        """Hold the backlog until the current tick has been delivered once more."""
+        self._sent = self._acknowledged = None
+
     def publish(self, live: Live) -> None:
         with self.connection.lock:
             self._latest = live
@@ -99,7 +103,7 @@ class Output(Listener, ABC):
 
     def on_turn(self) -> float | None:
         self._send_latest()
-        while self.is_open and len(set(self._replay_ids.values())) < _REPLAYED_AT_ONCE:
+        while self.is_open and self._acknowledged and len(set(self._replay_ids.values())) < _REPLAYED_AT_ONCE:
             now = time.monotonic()
             if now < self._replay_at:
                 return self._replay_at - now

@@ -1,0 +1,168 @@
+"""The commands that work on a site's history."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from edge_agent.cli.console import note, progress_bar, show
+from edge_agent.cli.options import EXISTING_FILE, NEW_FILE, site_option
+from edge_agent.cli.reading import Reading, read_options
+from edge_agent.errors import UserError, did_you_mean
+
+if TYPE_CHECKING:
+    from edge_agent.history.store import History
+    from edge_agent.site import Site
+
+_start_option = click.option("--from", "start", metavar="TIME", help="A date or stamp on the site's clock.")
+_end_option = click.option("--to", "end", metavar="TIME", help="The end. A date alone includes that whole day.")
+_sensors_option = click.option("--sensor", "sensors", metavar="NAME", multiple=True, help="Only this one. Repeatable.")
+
+
+def _open(site_file: Path) -> "tuple[Site, History]":
+    from edge_agent.history.store import History
+    from edge_agent.site import load_site
+
+    site = load_site(site_file)
+    return site, click.get_current_context().with_resource(History(site.site.state_dir))
+
+
+def _span(start: str | None, end: str | None, zone: str, default_end: float) -> tuple[float, float]:
+    from datetime import date, timedelta
+
+    from edge_agent.times import parse_time
+
+    with suppress(ValueError, OverflowError):  # Unless it is a date alone.
+        end = (date.fromisoformat((end or "").strip()) + timedelta(days=1)).isoformat()
+    first, last = parse_time(start, zone) if start else -float("inf"), parse_time(end, zone) if end else default_end
+    if first >= last:
+        raise UserError(f"--from must be earlier than {'--to' if end else 'now'}.")
+    return first, last
+
+
+def _require(names: Iterable[str], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise UserError(f"There is no sensor {name!r}. {did_you_mean(name, known)}")
+
+
+def _all_sensors(site: "Site", history: "History") -> list[str]:
+    return list(dict.fromkeys([*history.sensors(), *site.all_sensors]))
+
+
+@click.command("import")
+@click.argument("files", nargs=-1, required=True, type=EXISTING_FILE, metavar="FILE...")
+@site_option
+@read_options
+def import_command(files: tuple[Path, ...], site_file: Path, reading: Reading) -> None:
+    """Add files to the site's history."""
+    from edge_agent.history.transfer import import_table
+
+    site, history = _open(site_file)
+    table = reading.read(files, site.site.timezone, site.all_sensors)
+    ranges = {name: sensor.range for name, sensor in site.all_sensors.items()}
+    with progress_bar() as progress:
+        added = import_table(history, table, ranges, note, progress)
+    click.echo(f"Added {added.new:,} values from {len(table):,} rows; {added.same:,} were already stored.")
+
+
+@click.command("export")
+@site_option
+@_start_option
+@_end_option
+@_sensors_option
+def export_command(site_file: Path, start: str | None, end: str | None, sensors: tuple[str, ...]) -> None:
+    """Print the site's history as a tidy table."""
+    from io import StringIO
+
+    from edge_agent.files.writer import write_table
+    from edge_agent.history.transfer import read_in_parts
+
+    site, history = _open(site_file)
+    zone = site.site.timezone
+    _require(sensors, _all_sensors(site, history))
+    names = sensors or history.sensors() or site.all_sensors
+    for index, part in enumerate(read_in_parts(history, names, *_span(start, end, zone, float("inf")), zone)):
+        write_table(part, text := StringIO())
+        sys.stdout.write(text.getvalue().partition("\n")[2] if index else text.getvalue())
+    if history.met_damage:
+        raise UserError(
+            f"{history.state_dir}: part of the history is damaged, and is missing above. "
+            "The daemon sets the file aside and salvages the rest within a minute of running."
+        )
+
+
+@click.command("rename")
+@click.argument("old")
+@click.argument("new")
+@site_option
+def rename_command(old: str, new: str, site_file: Path) -> None:
+    """Give a sensor's history a new name."""
+    site, history = _open(site_file)
+    history.rename(old, new)
+    click.echo(f"The history of {old!r} is now that of {new!r}.")
+    if old in site.all_sensors and new not in site.all_sensors:
+        note(
+            f"{site_file} still says {old!r}. Change it there and reload. If the daemon is running, "
+            "then repeat this command to move what it recorded meanwhile."
+        )
+
+
+@click.command("exclude")
+@site_option
+@_start_option
+@_end_option
+@_sensors_option
+@click.option("--reason", default="", help="A note for the list.")
+@click.option("--remove", type=click.IntRange(1, 1 << 62), metavar="NUMBER", help="Let a listed span back in.")
+def exclude_command(
+    site_file: Path, start: str | None, end: str | None, sensors: tuple[str, ...], reason: str, remove: int | None
+) -> None:
+    """Keep a span of history out of training, or list such spans."""
+    import time
+
+    from edge_agent.models.base import Listing
+    from edge_agent.times import format_time
+
+    site, history = _open(site_file)
+    zone = site.site.timezone
+    if not start and (end or sensors or reason):
+        raise UserError("Say where the span starts with --from.")
+    _require(sensors, _all_sensors(site, history))
+    if start:
+        history.exclude(*_span(start, end, zone, time.time()), sensors or None, reason)
+    if remove:
+        history.remove_exclusion(remove)
+    rows = [
+        (span.id, format_time(span.start, zone), format_time(span.end, zone), span.sensor or "all", span.reason)
+        for span in history.exclusions()
+    ]
+    title = "Kept out of training" if rows else "Nothing is kept out of training."
+    show([Listing(title, ("Number", "From", "Until", "Sensor", "Reason"), rows)])
+
+
+@click.command("backup")
+@click.argument("file", type=NEW_FILE)
+@site_option
+def backup_command(file: Path, site_file: Path) -> None:
+    """Write the history, outbox and self-trained models to a zip file."""
+    from edge_agent.history.backup import backup
+    from edge_agent.site import load_site
+
+    backup(load_site(site_file).site.state_dir, file)
+    click.echo(f"Wrote {file} ({file.stat().st_size / 1e6:.1f} MB).")
+
+
+@click.command("restore")
+@click.argument("file", type=EXISTING_FILE)
+@site_option
+def restore_command(file: Path, site_file: Path) -> None:
+    """Replace the state with a backup. Stop the daemon first."""
+    from edge_agent.history.backup import restore
+    from edge_agent.site import load_site
+
+    aside = restore(load_site(site_file).site.state_dir, file)
+    click.echo(f"Restored {file}." + (f" The state before is in {aside}." if aside else ""))

@@ -1,0 +1,26 @@
+"""One plain value per topic, for clients that can't parse JSON."""
+
+from edge_agent.mqtt.connection import Message
+from edge_agent.publish.points import Value, flatten
+from edge_agent.publish.tick import Tick
+
+HEARTBEAT_WRAP = 1 << 15  # It fits a signed 16-bit tag.
+
+
+class Scalars:
+    """Nothing is retained: a bare value carries no time, so an old one would look current."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = f"{prefix}/scalar"
+        self._heartbeat = 0
+
+    def messages(self, tick: Tick) -> list[Message]:
+        """The heartbeat comes last, so that a client which sees it move has the whole tick."""
+        self._heartbeat = (self._heartbeat + 1) % HEARTBEAT_WRAP
+        values = {name: value for name, _, value in flatten(tick.messages)}
+        values |= {"time": int(tick.frame.time), "heartbeat": self._heartbeat}
+        return [Message(f"{self._prefix}/{name}", _text(value)) for name, value in values.items()]
+
+
+def _text(value: Value) -> str:
+    return "null" if value is None else str(value)
