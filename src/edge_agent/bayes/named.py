@@ -145,7 +145,7 @@ class NamedNetwork:
         """The probability of each of the target's states, given the evidence."""
         node = self.node(target)
         given = {self.node(name): state for name, state in evidence.items()}
-        codes = {other: self.variables[n].code_of_observation(seen) for n, seen in given.items() if seen is not None}
+        codes = {n: self.variables[n].code_of_observation(seen) for n, seen in given.items() if seen is not None}
         try:
             posterior = self.engine(node).posterior(codes)
         except ImpossibleEvidence:

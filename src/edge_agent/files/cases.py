@@ -1,6 +1,5 @@
 """Observed cases for a network: a row for each case, and a column for each node that was ever observed."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,12 +12,12 @@ from edge_agent.bayes.named import Variable
 from edge_agent.bayes.network import MISSING
 from edge_agent.errors import UserError
 from edge_agent.files.names import find
+from edge_agent.files.numbers import parse_number
 from edge_agent.files.options import Note, ignore
 from edge_agent.files.sheets import Sheet, open_sheets
 from edge_agent.table import Ints
 
 _UNKNOWN = ("", "?", "-", "*", "na", "n/a", "#n/a", "nan", "null", "unknown")
-_DECIMAL_COMMA = re.compile(r"-?\d+,(?!\d{3}$)\d+")  # 1,250 could be either, and is refused
 
 
 def read_cases(path: Path, variables: Sequence[Variable], note: Note = ignore) -> Ints:
@@ -67,11 +66,12 @@ def _find_header(path: Path, variables: Sequence[Variable]) -> tuple[Sheet, list
 
 def _code(variable: Variable, cell: str) -> int:
     same_letters = [state for state in variable.states if state.casefold() == cell.casefold()]
-    if cell not in variable.states and len(same_letters) == 1:
-        cell = same_letters[0]
-    if cell not in variable.states:
-        if cell.casefold() in _UNKNOWN:
-            return MISSING
-        if _DECIMAL_COMMA.fullmatch(cell):
-            cell = cell.replace(",", ".")
-    return variable.code_of_observation(cell)
+    if same_letters:
+        return variable.code(same_letters[0] if len(same_letters) == 1 else cell)
+    if cell.casefold() in _UNKNOWN:
+        return MISSING
+    if variable.edges is None or not any(map(str.isdigit, cell)) or not (number := parse_number(cell)):
+        return variable.code(cell)
+    if number.with_point != number.with_comma and "," in cell:
+        raise UserError(f"{cell!r} could be {number.with_comma:g} or {number.with_point:g}. Write it as one of those.")
+    return variable.code_of_reading(number.with_point)
