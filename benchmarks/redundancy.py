@@ -16,9 +16,7 @@ def next_day_errors(table, first_day, days):
     day = table.days()
     selection = select_sensors(table.rows((day >= first_day) & (day < first_day + days)))
     after = table.rows(day == first_day + days).columns
-    misses = {
-        name: after[name] - found.estimate(after[found.stand_in]) for name, found in selection.stand_ins.items()
-    }
+    misses = {name: after[name] - found.estimate(after[found.stand_in]) for name, found in selection.stand_ins.items()}
     return selection, [
         (selection.stand_ins[name], float(np.sqrt(np.nanmean(miss**2))))
         for name, miss in misses.items()
@@ -36,11 +34,11 @@ def probes():
 
 def rolling():
     rows = []
-    for name in ("house", "cucumber-a", "office-1"):
-        table = read_tables([data_file(f"energy/{name}.csv")])
+    for name in ("energy/house", "energy/cucumber-a", "greenhouse/lettuce-koala", "greenhouse/lettuce-weather"):
+        table = read_tables([data_file(f"{name}.csv")])
         present = set(table.days().tolist())
         for days in (3, 14):
-            starts = [day for day in sorted(present)[::5] if {day, day + 1, day + days} <= present]
+            starts = [day for day in sorted(present)[::3] if {day, day + 1, day + days} <= present]
             held = [error <= found.error for day in starts for found, error in next_day_errors(table, day, days)[1]]
             rows.append([name, days, len(held), f"{np.mean(held):.0%}" if held else ""])
     print_table("Stated errors on the next day", ["Data", "Days chosen on", "Stand-ins", "Held"], rows)

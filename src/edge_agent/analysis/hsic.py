@@ -20,7 +20,7 @@ class Test(NamedTuple):
     p_value: float
 
 
-def test(x: Floats, y: Floats, *, permutations: int = 0) -> Test:
+def independence(x: Floats, y: Floats, *, permutations: int = 0) -> Test:
     """Test two complete, varying series for dependence: by all circular shifts, or else by random permutations."""
     a, b = features(x), features(y)
     return Test(statistic(a, b), p_value(leading(a), leading(b), permutations))

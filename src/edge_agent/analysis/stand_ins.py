@@ -22,7 +22,7 @@ class StandIn:
     sensor: str
     stand_in: str
     error: float
-    """The root mean square error that a single day stays under, 19 days in 20."""
+    """The root mean square error that a later day should stay under."""
     rmse: float
     """The root mean square error over all days."""
     time_of_day_rmse: float
@@ -56,7 +56,7 @@ class Trials:
         }
 
     def fit(self, sensor: str, stand_in: str) -> StandIn | None:
-        """The better of a line and a curve; None if the two have too little time in common to tell."""
+        """A line or a curve; None if the two have too little time in common to tell."""
         has_sensor = ~np.isnan(self.columns[sensor])
         both = has_sensor & ~np.isnan(self.columns[stand_in])
         x, y, days = self.columns[stand_in][both], self.columns[sensor][both], self._days[both]
@@ -67,8 +67,9 @@ class Trials:
             return None
 
         blocks = _blocks(days)
-        fits = [(knots, *_held_out_fit(x, y, knots, blocks)) for knots in _knot_choices(x)]
-        knots, heights, errors = min(fits, key=lambda fit: _rms(fit[2]))
+        line, curve = ((knots, *_held_out_fit(x, y, knots, blocks)) for knots in _knot_choices(x))
+        # A line is safer beyond the range seen, so a curve must earn its place.
+        knots, heights, errors = curve if _rms(curve[2]) < 0.8 * _rms(line[2]) else line
         return StandIn(
             sensor,
             stand_in,
@@ -142,11 +143,15 @@ def _held_out_fit(x: Floats, y: Floats, knots: Floats, blocks: Ints) -> tuple[Fl
 
 
 def _daily_bound(errors: Floats, days: Ints) -> float:
-    """A 95% upper prediction limit for the next day's RMSE, which widens when there are few days to go by."""
-    daily = np.sqrt(series.slot_means(np.square(errors), days - days.min()))
-    daily = daily[~np.isnan(daily)]
+    """A limit for the next day's RMSE, which widens when there are few days to go by or the two sensors drift.
+
+    It is a 95% prediction limit, plus the days' typical offset: held-out days lie among those of the fit and share
+    their drift, while a later day may have drifted as far again.
+    """
+    day = np.unique(days, return_inverse=True)[1]
+    daily = np.sqrt(series.slot_means(np.square(errors), day))
     freedom = len(daily) - 1
     # Student's t at 0.95, by its series in 1/freedom: within 2% from two degrees of freedom up.
     t = 6.314 if freedom == 1 else 1.645 + 1.524 / freedom + 1.42 / freedom**2 + 0.983 / freedom**3
     limit = daily.mean() + t * daily.std(ddof=1) * np.sqrt(1 + 1 / len(daily))
-    return float(max(limit, np.quantile(daily, 0.95)))
+    return float(max(limit, np.quantile(daily, 0.95)) + _rms(series.slot_means(errors, day)))

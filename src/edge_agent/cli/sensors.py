@@ -8,7 +8,7 @@ import click
 from edge_agent.cli.console import progress_bar
 from edge_agent.cli.options import EXISTING_FILE, json_option, optional_site_option
 from edge_agent.cli.reading import Reading, read_options
-from edge_agent.cli.studies import check_report, load_table, present, report_option
+from edge_agent.cli.studies import check_report, load_table, naming, optional_site, present, report_option
 
 if TYPE_CHECKING:
     from edge_agent.site import Site
@@ -46,11 +46,7 @@ def sensors_command(
     from edge_agent.analysis.sensors import select_sensors
 
     check_report(report, (*files, site_file))
-    site = None
-    if site_file:
-        from edge_agent.site import load_site
-
-        site = load_site(site_file)
+    site = optional_site(site_file)
     pinned, chosen = _split(keep), _split(only)
     table = load_table(files, site, reading, (*pinned, *chosen))
     table.require((*pinned, *chosen))
@@ -59,7 +55,7 @@ def sensors_command(
     needed, used_by = _uses(site) if site else ([], {})
     pinned += [name for name in needed if name in table.columns]
 
-    with progress_bar() as progress:
+    with naming(files or [site_file]), progress_bar() as progress:
         selection = select_sensors(
             table, keep=pinned, error_ratio=error_ratio, permutations=permutations, used_by=used_by, progress=progress
         )

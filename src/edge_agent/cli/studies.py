@@ -1,7 +1,8 @@
 """What `evaluate` and `sensors` share: where the data comes from, and where the results go."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,6 +32,23 @@ def check_report(report: Path | None, inputs: Iterable[Path | None]) -> None:
         raise UserError(f"{report}: The report would replace its own data. Give --report a name such as report.html.")
 
 
+def optional_site(path: Path | None) -> "Site | None":
+    if not path:
+        return None
+    from edge_agent.site import load_site
+
+    return load_site(path)
+
+
+@contextmanager
+def naming(sources: Sequence[Path | None]) -> Iterator[None]:
+    """Say which files a mistake in the data is in."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{', '.join(map(str, sources))}: {error}") from None
+
+
 def load_table(files: Sequence[Path], site: "Site | None", reading: Reading, names: Iterable[str]) -> "Table":
     """The files if there are any, and else the site's history without its excluded spans."""
     if not site:
@@ -46,7 +64,9 @@ def load_table(files: Sequence[Path], site: "Site | None", reading: Reading, nam
             zone = reading.timezone or site.site.timezone
             table = history.read(list(site.all_sensors), zone=zone, for_training=True)
         if not len(table):
-            raise UserError(f"{site.site.state_dir}: There is no history yet. Run the site, or use `edge-agent import`.")
+            raise UserError(
+                f"{site.site.state_dir}: There is no history yet. Run the site, or use `edge-agent import`."
+            )
     units = {name: sensor.unit for name, sensor in site.all_sensors.items() if sensor.unit}
     return replace(table, units={**table.units, **units})
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from edge_agent.models.base import Listing
 
@@ -13,6 +13,7 @@ Plot = Callable[["Figure"], None]
 """Draws on an empty figure. Only a page calls it, so that the terminal never waits for matplotlib."""
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2a6fb0", "#d9822b", "#2f8f5b", "#c0392b", "#8a949e"
+INK = "#1d2730"
 COLOURS = (BLUE, ORANGE, GREEN, RED, "#7d5ba6", "#1b9aaa", GREY)
 WIDTH = 9.0
 """Of a plot, in inches."""
@@ -22,12 +23,11 @@ WIDTH = 9.0
 class Chapter:
     listing: Listing
     plots: Sequence[Plot] = ()
-    page_only: bool = False
-    """Too long for a terminal, or nothing without its plot."""
+    only: Literal["page", "terminal"] | None = None
 
 
 def for_terminal(chapters: Sequence[Chapter]) -> list[Listing]:
-    return [chapter.listing for chapter in chapters if not chapter.page_only]
+    return [chapter.listing for chapter in chapters if chapter.only != "page"]
 
 
 def fixed(value: float | None, spec: str = ".3f") -> str:

@@ -42,7 +42,8 @@ def write_page(path: str | PathLike[str], title: str, table: Table, chapters: Se
     subtitle = f"{len(table):,} rows from {first} to {last}, in the time zone {table.zone}"
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
-    page = template.render(title=title, subtitle=subtitle, chapters=chapters, svg=_svg)
+    shown = [chapter for chapter in chapters if chapter.only != "terminal"]
+    page = template.render(title=title, subtitle=subtitle, chapters=shown, svg=_svg)
     with replacing(Path(path)) as stream:
         stream.write(page.encode(errors="replace"))
 

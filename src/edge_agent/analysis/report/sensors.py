@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _PAIRS_IN_TERMINAL = 10
 _MAX_CURVES = 24
+_ENOUGH_DAYS = 14
 
 
 def chapters(selection: Selection, table: Table) -> list[Chapter]:
@@ -27,7 +28,7 @@ def chapters(selection: Selection, table: Table) -> list[Chapter]:
         Chapter(_kept(selection)),
         _redundant(selection, table),
         Chapter(_pairs("Strongest dependence", pairs[:_PAIRS_IN_TERMINAL], _method(selection)), matrix),
-        Chapter(_pairs("All pairs", pairs), page_only=True),
+        Chapter(_pairs("All pairs", pairs), only="page"),
     ]
 
 
@@ -60,9 +61,11 @@ def _redundant(selection: Selection, table: Table) -> Chapter:
         rows.append((name, found.stand_in, *errors, fixed(found.coverage, ".0%"), _remarks(selection, name)))
     notes = [
         "Errors are root mean squares in the sensor's own units, on held-out days. "
-        "About 19 days in 20 should stay under the stated error.",
+        "`error` is what a single later day should stay under.",
         f"They hold for conditions like those of these {selection.days} days: check again in another season.",
     ]
+    if selection.days < _ENOUGH_DAYS:
+        notes.append("So few days can hide a slow drift. Record two weeks before you remove a sensor.")
     if selection.stand_ins.keys() & selection.used_by.keys():
         notes.append("A model reads some of these. See what it would lose with `edge-agent evaluate`, or use --keep.")
     header = ("sensor", "stand-in", "error", "typical", "by time of day", "covered", "")

@@ -1,0 +1,127 @@
+"""How well a recipe does on days that come after all those that it learned from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from edge_agent.analysis.demand import Distribution, describe_demand
+from edge_agent.analysis.estimates import EstimateScores, score_estimates
+from edge_agent.analysis.holdout import Holdout
+from edge_agent.analysis.intervals import IntervalScores, OneDay, one_day, score_intervals
+from edge_agent.analysis.paper import Study, run_study
+from edge_agent.analysis.stages import stage
+from edge_agent.errors import UserError
+from edge_agent.models import kinds
+from edge_agent.models.base import Model
+from edge_agent.models.energy.recipe import EnergyRecipe
+from edge_agent.models.recipe import Recipe
+from edge_agent.models.validation import later_days
+from edge_agent.progress import Progress, silent
+from edge_agent.table import Table
+from edge_agent.times import format_time, parse_time
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`day`, `demand` and `paper` are for energy models alone."""
+
+    recipe: Recipe
+    holdout: Holdout
+    scores: Sequence[IntervalScores] | Sequence[EstimateScores]
+    """One for each target and horizon."""
+    day: OneDay | None = None
+    demand: Mapping[str, Distribution] | None = None
+    paper: Study | None = None
+
+    @property
+    def model(self) -> Model:
+        """Trained on the earlier days alone."""
+        return self.holdout.model
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `edge-agent evaluate --json` prints."""
+        found = {
+            "kind": self.recipe.kind,
+            "training": span(self.holdout.training),
+            "test": span(self.holdout.test),
+            "inputs": self.model.card.inputs,
+            "edges": getattr(self.model, "edges", None),
+            "scores": [asdict(each) for each in self.scores],
+            "notes": self.model.card.notes,
+            "day": self.day and asdict(self.day),
+            "demand": self.demand and {name: asdict(part) for name, part in self.demand.items()},
+            "paper": self.paper and asdict(self.paper),
+            "curves": getattr(self.model, "curves", None),
+        }
+        return {key: value for key, value in found.items() if value is not None}
+
+
+def span(table: Table) -> dict[str, Any]:
+    first, last = (format_time(time, table.zone) for time in table.times[[0, -1]])
+    return {"from": first, "to": last, "days": len(np.unique(table.days())), "rows": len(table)}
+
+
+def evaluate(
+    table: Table,
+    recipe: Recipe,
+    test_from: str | float | None = None,
+    *,
+    day: str | None = None,
+    related: Mapping[str, frozenset[str]] | None = None,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Train on the rows before `test_from`, by default the last fifth of the days, and score on the rest.
+
+    `day` is the test day whose real and predicted intervals are listed. `related` is as for training.
+    """
+    if not recipe.target:
+        raise UserError("Name the column to predict with --target.")
+    table.require(recipe.target)
+    start = _start_of_test(table, recipe.target, test_from)
+    moment = _within_test(table.between(start), day) if day else None
+    try:
+        model = kinds.train(table.between(end=start), recipe, kinds.Context(stage(progress, 0, 0.5), related or {}))
+    except kinds.NotEnoughData as error:
+        raise UserError(f"Before the test days, which start {format_time(start, table.zone)}: {error}") from None
+
+    holdout = Holdout(table, start, model)
+    if not any(np.isfinite(holdout.truth(name, model.card.horizons[0])).any() for name in recipe.target):
+        raise UserError("The test days end before any forecast comes due. Choose an earlier --test-from.")
+    if not isinstance(recipe, EnergyRecipe):
+        return Evaluation(recipe, holdout, score_estimates(holdout, stage(progress, 0.5, 1)))
+    return Evaluation(
+        recipe,
+        holdout,
+        score_intervals(holdout, stage(progress, 0.5, 0.8)),
+        day=one_day(holdout, moment),
+        demand=describe_demand(table, recipe.target[0], recipe.standby),
+        paper=run_study(holdout, recipe, stage(progress, 0.8, 1)),
+    )
+
+
+def _start_of_test(table: Table, targets: Sequence[str], test_from: str | float | None) -> float:
+    measured = table.select(()).rows(np.any([np.isfinite(table.columns[name]) for name in targets], axis=0))
+    names = " or ".join(targets)
+    if not len(measured):
+        raise UserError(f"There are no readings of {names}.")
+    if test_from is None:
+        later = later_days(measured.days())
+        if not later.any():
+            raise UserError(f"All readings of {names} are from one day, so there is no later day to test on.")
+        days = table.days()
+        return float(table.times[np.argmax(days == measured.days()[later][0])])
+    start = parse_time(test_from, table.zone) if isinstance(test_from, str) else test_from
+    if not measured.times[0] < start <= measured.times[-1]:
+        period = span(measured)
+        raise UserError(f"--test-from must lie within the readings of {names}: {period['from']} to {period['to']}.")
+    return start
+
+
+def _within_test(test: Table, day: str) -> float:
+    moment = parse_time(day, test.zone)
+    if Table(np.array([moment]), {}, test.zone).days()[0] not in test.days():
+        period = span(test)
+        raise UserError(f"--day must be a test day that has rows: {period['from'][:10]} to {period['to'][:10]}.")
+    return moment

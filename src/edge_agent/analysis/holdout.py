@@ -1,0 +1,63 @@
+"""A model trained on the earlier days of a table, and what it says about the later ones."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.models.base import Model
+from edge_agent.models.validation import future
+from edge_agent.progress import Progress
+from edge_agent.table import Floats, Table
+
+Predictions = Mapping[int, Mapping[str, NDArray[Any]]]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Holdout:
+    table: Table
+    test_from: float
+    model: Model
+
+    @cached_property
+    def training(self) -> Table:
+        return self.table.between(end=self.test_from)
+
+    @cached_property
+    def test(self) -> Table:
+        return self.table.between(self.test_from)
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        """For each horizon, the model's columns at the test rows."""
+        return self._predict(dead=())
+
+    def truth(self, target: str, horizon_min: int) -> Floats:
+        """What each test row's prediction should have said."""
+        return future(self.test, target, horizon_min, self.training.step())
+
+    def with_each_sensor_dead(self, score: Callable[[Predictions], T], progress: Progress) -> dict[str, T]:
+        """Score the model with one sensor after another missing throughout the test days."""
+        card = self.model.card
+        sensors = (*card.inputs, *(card.targets if any(card.horizons) and card.kind != "sequence" else ()))
+        scores = {}
+        for done, sensor in enumerate(sensors):
+            progress("Failing each sensor", done / len(sensors))
+            scores[sensor] = score(self._predict(dead=[sensor]))
+        return scores
+
+    def _predict(self, dead: Iterable[str]) -> Predictions:
+        card = self.model.card
+        seen = self.table.between(self.test_from - card.lookback)
+        columns = dict(seen.columns) | {name: np.full(len(seen), np.nan) for name in dead}
+        # A sequence model starts from the latest measurement, which here would be the answer itself.
+        for name in card.targets if card.kind == "sequence" else ():
+            columns[name] = np.where(seen.times < self.test_from, columns[name], np.nan)
+        return {
+            horizon: {name: values[-len(self.test) :] for name, values in found.items()}
+            for horizon, found in self.model.predict_table(replace(seen, columns=columns)).items()
+        }

@@ -1,0 +1,103 @@
+"""The scores of a `climate` or `sequence` model, told in chapters."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from edge_agent.analysis import series
+from edge_agent.analysis.estimates import Errors, EstimateScores
+from edge_agent.analysis.holdout import Holdout
+from edge_agent.analysis.report.chapter import BLUE, INK, WIDTH, Chapter, ahead, amount, fixed, percent, short
+from edge_agent.models.base import Listing
+from edge_agent.models.estimates import COVERAGE
+from edge_agent.times import DAY, MINUTE, wall_clock
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CLIMATE_DAYS_DRAWN = 7
+
+
+def chapters(scores: list[EstimateScores], holdout: Holdout, lead: Sequence[str]) -> list[Chapter]:
+    targets = dict.fromkeys(each.target for each in scores)
+    plots = [partial(_draw_course, holdout, [each for each in scores if each.target == name]) for name in targets]
+    found = [Chapter(_later_days(scores, lead), plots), Chapter(_bands(scores, holdout))]
+    if scores[0].rmse_without:
+        found.append(Chapter(_failures(scores)))
+    if curves := getattr(holdout.model, "curves", None):
+        found.append(Chapter(Listing("Loss curves", (), ()), [partial(_draw_curves, curves)], only="page"))
+    return found
+
+
+def _task(scores: EstimateScores) -> str:
+    return f"{scores.target}, {ahead(scores.horizon_min)}"
+
+
+def _later_days(scores: list[EstimateScores], lead: Sequence[str]) -> Listing:
+    def cells(errors: Errors) -> tuple[str, ...]:
+        return amount(errors.rmse), amount(errors.mae), fixed(errors.r or None)
+
+    rows = []
+    for each in scores:
+        rows.append((each.target, ahead(each.horizon_min), "model", *cells(each.model)))
+        rows += [("", "", name, *cells(errors)) for name, errors in each.baselines.items()]
+    losing = [_task(each) for each in scores if not each.beats_baselines]
+    verdict = "The model beats every baseline on RMSE."
+    if losing:
+        verdict = f"The model does NOT beat the best baseline on RMSE for: {'; '.join(losing)}."
+    return Listing("Scores on later days", ("target", "horizon", "", "RMSE", "MAE", "R"), rows, [verdict, *lead])
+
+
+def _bands(scores: list[EstimateScores], holdout: Holdout) -> Listing:
+    units = holdout.table.units
+    rows = [
+        (
+            each.target,
+            ahead(each.horizon_min),
+            percent(each.band_held),
+            amount(each.band_width, units.get(each.target, "")),
+        )
+        for each in scores
+    ]
+    notes = [f"A band should hold {COVERAGE:.0%} of the readings."]
+    return Listing("How often the bands hold", ("target", "horizon", "held", "mean width"), rows, notes)
+
+
+def _failures(scores: list[EstimateScores]) -> Listing:
+    def harm(sensor: str) -> float:
+        return max(each.rmse_without[sensor] / (each.model.rmse or 1) for each in scores)
+
+    rows = [("(none)", *(amount(each.model.rmse) for each in scores))]
+    for sensor in sorted(scores[0].rmse_without, key=harm, reverse=True):
+        rows.append((sensor, *(amount(each.rmse_without[sensor]) for each in scores)))
+    notes = ["RMSE with the sensor missing throughout the test days."]
+    return Listing("If a sensor fails", ("dead sensor", *map(_task, scores)), rows, notes)
+
+
+def _draw_course(holdout: Holdout, scores: list[EstimateScores], figure: "Figure") -> None:
+    test = holdout.test
+    span = np.inf if holdout.model.card.kind == "sequence" else _CLIMATE_DAYS_DRAWN * DAY
+    rows = series.thinned(len(test.between(end=test.times[0] + span)), 1200)
+    figure.set_size_inches(WIDTH, 0.3 + 1.9 * len(scores))
+    for axes, each in zip(figure.subplots(len(scores), squeeze=False)[:, 0], scores, strict=True):
+        times = wall_clock(test.times + each.horizon_min * MINUTE, test.zone).astype("datetime64[s]")
+        columns = holdout.predictions[each.horizon_min]
+        value, low, high = (columns[each.target + suffix][rows] for suffix in ("", "_low", "_high"))
+        axes.fill_between(times[rows], low, high, color=BLUE, alpha=0.18, linewidth=0, label="band")
+        axes.plot(times[rows], value, color=BLUE, label="model")
+        truth = holdout.truth(each.target, each.horizon_min)
+        measured = np.flatnonzero(np.isfinite(truth[: rows[-1] + 1]))
+        measured = measured[series.thinned(len(measured), 1200)]
+        dots = 1.6 if len(measured) > 100 else 6
+        axes.plot(times[measured], truth[measured], ".", color=INK, markersize=dots, label="measured", rasterized=True)
+        axes.set(title=f"{short(each.target)}, {ahead(each.horizon_min)}", ylabel=test.units.get(each.target, ""))
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower right", ncols=3)
+
+
+def _draw_curves(curves: Mapping[str, Sequence[float]], figure: "Figure") -> None:
+    axes = figure.subplots()
+    lines = [axes.plot(range(1, len(losses) + 1), losses)[0] for losses in curves.values()]
+    axes.set(xlabel="epoch", ylabel="loss", yscale="log")
+    figure.legend(lines, [short(name) for name in curves], loc="outside right upper")

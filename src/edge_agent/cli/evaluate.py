@@ -1,0 +1,71 @@
+"""`edge-agent evaluate`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from edge_agent.cli.console import progress_bar
+from edge_agent.cli.models import recipe_options
+from edge_agent.cli.options import EXISTING_FILE, json_option, optional_site_option
+from edge_agent.cli.reading import Reading, read_options
+from edge_agent.cli.studies import check_report, load_table, naming, optional_site, present, report_option
+from edge_agent.errors import UserError
+
+if TYPE_CHECKING:
+    from edge_agent.site import Site
+
+
+@click.command("evaluate")
+@click.argument("sources", nargs=-1, metavar="FILE... | [NAME]")
+@optional_site_option
+@recipe_options
+@click.option("--test-from", metavar="DATE", help="The first test day. Default: the last fifth of the days.")
+@click.option("--day", metavar="DATE", help="The test day to show in full. Default: the most varied one.")
+@report_option
+@json_option
+@read_options
+def evaluate_command(
+    sources: Sequence[str],
+    site_file: Path | None,
+    settings: dict[str, Any],
+    test_from: str | None,
+    day: str | None,
+    report: Path | None,
+    as_json: bool,
+    reading: Reading,
+) -> None:
+    """Train on earlier days, and score on later ones beside the baselines.
+
+    With -c SITE, the settings are those of the site's model NAME, and the data is its history unless files are given.
+    """
+    from edge_agent.analysis.evaluation import evaluate
+    from edge_agent.analysis.report.evaluation import chapters
+    from edge_agent.models.kinds import make_recipe
+
+    site = optional_site(site_file)
+    names = [source for source in sources if site and source in site.models]
+    context = click.get_current_context()
+    files = [Path(str(EXISTING_FILE.convert(source, None, context))) for source in sources if source not in names]
+    check_report(report, (*files, site_file))
+    if site and (names or "target" not in settings):
+        settings = _settings_of_model(site, names) | settings
+    recipe = make_recipe(**settings)
+    if not recipe.target:
+        raise UserError("Name the column to predict with --target.")
+    table = load_table(files, site, reading, (*recipe.target, *(recipe.inputs or ())))
+
+    with naming(files or [site_file]), progress_bar() as progress:
+        evaluation = evaluate(
+            table, recipe, test_from, day=day, related=site.related() if site else None, progress=progress
+        )
+    title = f"Evaluation of {', '.join(recipe.target)}"
+    present(title, table, chapters(evaluation), evaluation.to_dict() if as_json else None, report)
+
+
+def _settings_of_model(site: "Site", names: Sequence[str]) -> dict[str, Any]:
+    names = names or [name for name, recipe in site.models.items() if recipe.kind != "risk"]
+    if len(names) > 1:
+        raise UserError(f"Name one model to evaluate: {', '.join(names)}.")
+    return site.models[names[0]].model_dump(mode="json", exclude_unset=True, exclude={"file"}) if names else {}
