@@ -21,6 +21,8 @@ _RIDGES = (0.001, 0.01, 0.03, 0.1, 0.3)
 _SPREAD_RIDGE = 0.3
 _COVARIANCE_RIDGE = 0.01
 _LEAST_NETWORK_SHARE = 0.3
+_COVERAGE_BEFORE_DRIFT = 0.85
+"""With no probe to start from, errors grow as set points and the crop move on: 85% now is 80% on later days."""
 _EXAMPLES = 200
 
 
@@ -148,7 +150,8 @@ class Problem:
         for block in self.blocks:
             expected[block] = along(ridge(self.z[~block], sizes[~block], _SPREAD_RIDGE), self.z[block])
         spread = ridge(self.z, sizes, _SPREAD_RIDGE)
-        spread[-1] += np.quantile(np.log(misses) - expected, COVERAGE, axis=0)
+        coverage = COVERAGE if self.sample.anchored else _COVERAGE_BEFORE_DRIFT
+        spread[-1] += np.quantile(np.log(misses) - expected, coverage, axis=0)
         return spread
 
 

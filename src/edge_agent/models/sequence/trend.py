@@ -12,6 +12,8 @@ from edge_agent.table import Floats
 _ORIGINS = 16
 _CHECKS_PER_ORIGIN = 64
 _LEAST_BAND = 0.002
+_LEAST_WIDENING = 0.3
+"""Growth can speed up or slow down by this share, however steady it has been."""
 _SPANS_FOLLOWED = 2
 
 
@@ -24,13 +26,14 @@ class Shape(NamedTuple):
     """How soon a measurement loses half its say, as a share of the span of a batch."""
 
 
+_MEMORIES = ("", np.inf), (", favouring later measurements", 1 / 4), (", favouring the latest few", 1 / 12)
 MEAN = Shape("the mean", 1, False, np.inf)
 LAST_VALUE = Shape("the last value", 1, False, 1e-9)
 SHAPES = (
     *(
         Shape(f"a line through {what}{memory}", root, True, half_life)
         for what, root in (("the cube root", 3), ("the values", 1))
-        for memory, half_life in (("", np.inf), (", favouring later measurements", 1 / 4))
+        for memory, half_life in _MEMORIES
     ),
     MEAN,
     LAST_VALUE,
@@ -125,7 +128,8 @@ def _with_band(trend: Trend, replay: _Replay) -> Trend:
     # A quantile of few errors understates the next one.
     share = min(1, COVERAGE * (1 + 1 / min(len(misses), _ORIGINS)))
     widening = float(np.quantile(misses / scales[best], share))
-    return trend._replace(band=widening * float(head_starts[best]), widening=widening, checked=checked)
+    band = widening * float(head_starts[best])
+    return trend._replace(band=band, widening=max(widening, _LEAST_WIDENING * abs(trend.slope)), checked=checked)
 
 
 def _rooted(values: Floats, root: int) -> Floats:
