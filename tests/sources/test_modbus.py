@@ -520,3 +520,25 @@ def test_a_debt_outlives_any_wait_until_a_later_request_has_failed_too():
 
     assert ledger.is_ambiguous(1, span, 3610)
     assert not ledger.is_ambiguous(1, span, 3660)
+
+
+def test_no_mix_of_faults_gives_a_wrong_or_old_value(device, collect):
+    """Registers change with every tick, so a reply to an earlier tick's request would show too."""
+    chance = random.Random(7)
+    places = {f"u{unit}_{address}": (unit, address) for unit in (1, 2) for address in (0, 10, 20, 21)}
+    keys = {name: f"unit = {unit}, address = {address}" for name, (unit, address) in places.items()}
+    rig = collect(site(device, 'timeout = "30ms"', **keys))
+    right = 0
+
+    for tick in range(60):
+        for unit in (1, 2):
+            device.set(unit, "holding", 0, [100 * tick + 30 * unit + address for address in range(30)])
+            device.stuck[unit] = chance.choices([0, 1, 2], [10, 1, 1])[0]
+            device.late[unit].extend(chance.choices([0, 0.04, 0.08], [20, 1, 1], k=3))
+        device.silent = {unit for unit in (1, 2) if chance.random() < 0.1}
+        device.exceptions = {unit: chance.choice([4, 6]) for unit in (1, 2) if chance.random() < 0.1}
+        for name, value in rig.tick(200).values.items():
+            assert value in (None, 100 * tick + 30 * places[name][0] + places[name][1])
+            right += value is not None
+
+    assert right > 40

@@ -6,7 +6,7 @@ Its clients are not used: after a timeout they hand an RTU reply to the next req
 import struct
 from typing import NamedTuple
 
-from pymodbus.framer import FramerRTU, FramerSocket
+from pymodbus.framer.base import FramerRTU, FramerSocket
 
 from edge_agent.sources.modbus.plan import FUNCTIONS, Span
 

@@ -20,7 +20,7 @@ class _Sensor(NamedTuple):
 
 
 class _Beat(NamedTuple):
-    count: bytes
+    content: bytes
     changed_at: float | None
 
 
@@ -112,8 +112,8 @@ class Unit:
             return reading.rejected(Reason.BAD_SCALE, "The scale changed, perhaps between the two requests.")
         return reading
 
-    def _last_beat(self, span: Span, count: bytes, now: float) -> float | None:
-        beat = self._beats.setdefault(span, _Beat(count, None))
-        if count != beat.count:
-            beat = self._beats[span] = _Beat(count, now)
+    def _last_beat(self, span: Span, content: bytes, now: float) -> float | None:
+        beat = self._beats.setdefault(span, _Beat(content, None))
+        if content != beat.content:
+            beat = self._beats[span] = _Beat(content, now)
         return beat.changed_at
