@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_agent.models.energy.standby import active_rows
+from edge_agent.models.estimates import sane_range
 from edge_agent.table import Floats, Table
 from edge_agent.times import DAY, HOUR, MINUTE, wall_clock
 
@@ -24,7 +25,7 @@ class Distribution:
     mean: float
     deviation: float
     counts: list[int]
-    """The histogram, whose bars lie between `bounds`."""
+    """The histogram, whose bars lie between `bounds`. Wild readings count in the end bars."""
     bounds: list[float]
 
 
@@ -33,19 +34,21 @@ def describe_demand(table: Table, target: str, standby: float | None = None) -> 
     table.require([target])
     demand = table.columns[target]
     known = np.isfinite(demand)
+    if not known.any():
+        return {}
     clock = wall_clock(table.times, table.zone) % DAY
     daytime = (clock >= DAYTIME[0]) & (clock < DAYTIME[1])
     parts = {"overall": known, "day": known & daytime, "night": known & ~daytime}
     if standby is not None:
         parts["filtered"] = known & active_rows(demand, table.days(), standby)
-    bounds = np.histogram_bin_edges(demand[known], HISTOGRAM_BINS)
+    bounds = np.histogram_bin_edges(demand[known], HISTOGRAM_BINS, sane_range(demand))
     return {name: _distribution(demand[rows], bounds) for name, rows in parts.items() if rows.any()}
 
 
 def _distribution(values: Floats, bounds: Floats) -> Distribution:
     minimum, lower, median, upper, maximum = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]).tolist()
     deviation = float(values.std(ddof=1)) if len(values) > 1 else 0.0
-    counts = np.histogram(values, bounds)[0].tolist()
+    counts = np.histogram(values.clip(bounds[0], bounds[-1]), bounds)[0].tolist()
     return Distribution(
         len(values), minimum, lower, median, upper, maximum, float(values.mean()), deviation, counts, bounds.tolist()
     )

@@ -1,6 +1,6 @@
 """Later-day scores for the kinds that give a value with a band: `climate` and `sequence`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class EstimateScores:
     target: str
     horizon_min: int
     rows: int
+    wild_readings: int
+    """Test readings such as -127, which are not scored."""
     model: Errors
     baselines: dict[str, Errors]
     beats_baselines: bool
@@ -39,28 +41,34 @@ class EstimateScores:
     """With each sensor missing throughout the test days."""
 
 
-def score_estimates(holdout: Holdout, progress: Progress) -> list[EstimateScores]:
+def tamed(holdout: Holdout) -> Holdout:
+    """Without wild readings: one of them would swamp every RMSE, or spoil a baseline."""
     card = holdout.model.card
-    truths = {(target, ahead): holdout.truth(target, ahead) for target in card.targets for ahead in card.horizons}
+    return replace(holdout, table=without_wild_readings(holdout.table, (*card.inputs, *card.targets))[0])
+
+
+def score_estimates(holdout: Holdout, progress: Progress) -> list[EstimateScores]:
+    card, tame = holdout.model.card, tamed(holdout)
+    truths = {(target, ahead): tame.truth(target, ahead) for target in card.targets for ahead in card.horizons}
     truths = {task: truth for task, truth in truths.items() if np.isfinite(truth).any()}
 
     def rmses(predictions: Predictions) -> dict[tuple[str, int], float]:
         return {task: _errors(predictions[task[1]][task[0]], truth).rmse for task, truth in truths.items()}
 
     failures = holdout.with_each_sensor_dead(rmses, progress)
-    training = without_wild_readings(holdout.training, (*card.inputs, *card.targets))[0]
     scores = []
     for (target, horizon), truth in truths.items():
         known = np.isfinite(truth)
         value, low, high = (holdout.predictions[horizon][target + suffix] for suffix in ("", "_low", "_high"))
         guess = _trend_guesses if card.kind == "sequence" else _climate_guesses
-        baselines = {name: _errors(each, truth) for name, each in guess(holdout, training, target, horizon).items()}
+        baselines = {name: _errors(each, truth) for name, each in guess(tame, target, horizon).items()}
         errors = _errors(value, truth)
         scores.append(
             EstimateScores(
                 target,
                 horizon,
                 int(known.sum()),
+                int(np.isnan(tame.test.columns[target]).sum() - np.isnan(holdout.test.columns[target]).sum()),
                 errors,
                 baselines,
                 beats_baselines=all(errors.rmse < baseline.rmse for baseline in baselines.values()),
@@ -77,8 +85,9 @@ def _errors(guess: Floats, truth: Floats) -> Errors:
     return Errors(float(np.sqrt(np.mean(misses**2))), float(np.abs(misses).mean()), correlation(guess, truth))
 
 
-def _climate_guesses(holdout: Holdout, training: Table, target: str, horizon: int) -> dict[str, Floats]:
-    test, past = holdout.test, training.columns[target]
+def _climate_guesses(holdout: Holdout, target: str, horizon: int) -> dict[str, Floats]:
+    training, test = holdout.training, holdout.test
+    past = training.columns[target]
     mean = np.nanmean(past)
     then, now = (
         (wall_clock(times, test.zone) % DAY // _SLOT).astype(np.intp)
@@ -106,7 +115,8 @@ def _line(training: Table, test: Table, inputs: tuple[str, ...], target: str, ho
     return np.asarray(design(test) @ np.linalg.lstsq(design(training.rows(rows)), goal[rows])[0])
 
 
-def _trend_guesses(holdout: Holdout, training: Table, target: str, horizon: int) -> dict[str, Floats]:
+def _trend_guesses(holdout: Holdout, target: str, horizon: int) -> dict[str, Floats]:
+    training = holdout.training
     known = np.isfinite(training.columns[target])
     times, past = training.times[known], training.columns[target][known]
     later = holdout.test.times + horizon * MINUTE

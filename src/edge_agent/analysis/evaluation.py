@@ -79,7 +79,9 @@ def evaluate(
     if not recipe.target:
         raise UserError("Name the column to predict with --target.")
     table.require(recipe.target)
-    start = _start_of_test(table, recipe.target, test_from)
+    measured = table.select(()).rows(np.any([np.isfinite(table.columns[name]) for name in recipe.target], axis=0))
+    start = _start_of_test(measured, " or ".join(recipe.target), test_from)
+    table = table.between(end=np.nextafter(measured.times[-1], np.inf))
     moment = _within_test(table.between(start), day) if day else None
     try:
         model = kinds.train(table.between(end=start), recipe, kinds.Context(stage(progress, 0, 0.5), related or {}))
@@ -101,18 +103,15 @@ def evaluate(
     )
 
 
-def _start_of_test(table: Table, targets: Sequence[str], test_from: str | float | None) -> float:
-    measured = table.select(()).rows(np.any([np.isfinite(table.columns[name]) for name in targets], axis=0))
-    names = " or ".join(targets)
+def _start_of_test(measured: Table, names: str, test_from: str | float | None) -> float:
     if not len(measured):
         raise UserError(f"There are no readings of {names}.")
     if test_from is None:
         later = later_days(measured.days())
         if not later.any():
             raise UserError(f"All readings of {names} are from one day, so there is no later day to test on.")
-        days = table.days()
-        return float(table.times[np.argmax(days == measured.days()[later][0])])
-    start = parse_time(test_from, table.zone) if isinstance(test_from, str) else test_from
+        test_from = format_time(measured.times[later][0], measured.zone)[:10]
+    start = parse_time(test_from, measured.zone) if isinstance(test_from, str) else test_from
     if not measured.times[0] < start <= measured.times[-1]:
         period = span(measured)
         raise UserError(f"--test-from must lie within the readings of {names}: {period['from']} to {period['to']}.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge_agent.analysis import series
-from edge_agent.analysis.estimates import Errors, EstimateScores
+from edge_agent.analysis.estimates import Errors, EstimateScores, tamed
 from edge_agent.analysis.holdout import Holdout
 from edge_agent.analysis.report.chapter import BLUE, INK, WIDTH, Chapter, ahead, amount, fixed, percent, short
 from edge_agent.models.base import Listing
@@ -47,7 +47,9 @@ def _later_days(scores: list[EstimateScores], lead: Sequence[str]) -> Listing:
     verdict = "The model beats every baseline on RMSE."
     if losing:
         verdict = f"The model does NOT beat the best baseline on RMSE for: {'; '.join(losing)}."
-    return Listing("Scores on later days", ("target", "horizon", "", "RMSE", "MAE", "R"), rows, [verdict, *lead])
+    wild = {each.target: each.wild_readings for each in scores if each.wild_readings}
+    notes = [verdict, *lead, *(f"Wild readings of {name} that were not scored: {n}." for name, n in wild.items())]
+    return Listing("Scores on later days", ("target", "horizon", "", "RMSE", "MAE", "R"), rows, notes)
 
 
 def _bands(scores: list[EstimateScores], holdout: Holdout) -> Listing:
@@ -77,7 +79,7 @@ def _failures(scores: list[EstimateScores]) -> Listing:
 
 
 def _draw_course(holdout: Holdout, scores: list[EstimateScores], figure: "Figure") -> None:
-    test = holdout.test
+    test, tame = holdout.test, tamed(holdout)
     span = np.inf if holdout.model.card.kind == "sequence" else _CLIMATE_DAYS_DRAWN * DAY
     rows = series.thinned(len(test.between(end=test.times[0] + span)), 1200)
     figure.set_size_inches(WIDTH, 0.3 + 1.9 * len(scores))
@@ -87,7 +89,7 @@ def _draw_course(holdout: Holdout, scores: list[EstimateScores], figure: "Figure
         value, low, high = (columns[each.target + suffix][rows] for suffix in ("", "_low", "_high"))
         axes.fill_between(times[rows], low, high, color=BLUE, alpha=0.18, linewidth=0, label="band")
         axes.plot(times[rows], value, color=BLUE, label="model")
-        truth = holdout.truth(each.target, each.horizon_min)
+        truth = tame.truth(each.target, each.horizon_min)
         measured = np.flatnonzero(np.isfinite(truth[: rows[-1] + 1]))
         measured = measured[series.thinned(len(measured), 1200)]
         dots = 1.6 if len(measured) > 100 else 6
@@ -99,5 +101,5 @@ def _draw_course(holdout: Holdout, scores: list[EstimateScores], figure: "Figure
 def _draw_curves(curves: Mapping[str, Sequence[float]], figure: "Figure") -> None:
     axes = figure.subplots()
     lines = [axes.plot(range(1, len(losses) + 1), losses)[0] for losses in curves.values()]
-    axes.set(xlabel="epoch", ylabel="loss", yscale="log")
+    axes.set(xlabel="epoch", ylabel="loss", ylim=(0, None))
     figure.legend(lines, [short(name) for name in curves], loc="outside right upper")

@@ -28,7 +28,7 @@ def chapters(evaluation: Evaluation) -> list[Chapter]:
     else:
         found = estimates.chapters(cast(list[EstimateScores], evaluation.scores), holdout, lead)
     if model.card.notes:
-        found.insert(1, Chapter(Listing("Notes from training", (), (), model.card.notes)))
+        found.insert(1, Chapter(Listing("Notes on the training days", (), (), model.card.notes)))
     return found
 
 
