@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from edge_agent.cli.console import note
-from edge_agent.files.options import ReadOptions
+from edge_agent.files.options import DATE_ORDERS, DECIMAL_MARKS, ReadOptions
 
 if TYPE_CHECKING:
     from edge_agent.table import Table
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Reading:
-    options: ReadOptions = ReadOptions()
+    options: ReadOptions = field(default_factory=ReadOptions)
 
     @property
     def timezone(self) -> str | None:
@@ -32,13 +32,61 @@ class Reading:
         return match_columns(read_tables(paths, options, note), names)
 
 
+def _pairs(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        column, _equals, value = (part.strip() for part in text.rpartition("="))
+        if not column or not value:
+            raise click.BadParameter(f"Write {text!r} as {option.metavar}.")
+        pairs[column] = value
+    return pairs
+
+
+def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    from edge_agent.times import parse_duration
+
+    return None if text is None else parse_duration(text)
+
+
+_OPTIONS = [
+    click.option("--timezone", metavar="ZONE", help="The clock of stamps without an offset, such as Europe/Madrid."),
+    click.option("--date-order", type=click.Choice(DATE_ORDERS), help="How to read a date such as 01/02/2027."),
+    click.option("--decimal", type=click.Choice(list(DECIMAL_MARKS)), help="The decimal mark, for the likes of 1,234."),
+    click.option("--time-column", metavar="COLUMN", help="The column with the stamps."),
+    click.option("--sheet", metavar="NAME", help="Read only this sheet of a workbook."),
+    click.option(
+        "--rename",
+        "renames",
+        metavar="COLUMN=NAME",
+        multiple=True,
+        callback=_pairs,
+        help="Rename a column. Repeatable.",
+    ),
+    click.option(
+        "--convert",
+        "conversions",
+        metavar="COLUMN=UNIT",
+        multiple=True,
+        callback=_pairs,
+        help="Convert a column to °C, kW or m/s from F, K, W, Wh or kWh (per step), Wh-total, kWh-total, km/h, mph "
+        "or knots, or by a factor such as x0.1. Repeatable.",
+    ),
+    click.option("--interval-start", is_flag=True, help="Energy per step is stamped at the start of its interval."),
+    click.option("--step", metavar="DURATION", callback=_seconds, help="Take one row every DURATION, such as 5m."),
+    click.option(
+        "--max-age", metavar="DURATION", callback=_seconds, help="How long a sample holds when files are joined."
+    ),
+]
+
+
 def read_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the reader's options, and pass them to the command as the one keyword `reading`."""
 
-    @click.option("--timezone", metavar="ZONE")
-    @click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]))
     @functools.wraps(command)
-    def with_reading(timezone: str | None, date_order: str | None, **others: Any) -> None:
-        command(reading=Reading(ReadOptions(timezone, date_order)), **others)
+    def with_reading(**arguments: Any) -> None:
+        options = ReadOptions(**{option.name: arguments.pop(option.name) for option in fields(ReadOptions)})
+        command(reading=Reading(options), **arguments)
 
+    for option in reversed(_OPTIONS):
+        option(with_reading)
     return with_reading

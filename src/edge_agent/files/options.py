@@ -6,9 +6,16 @@ from dataclasses import dataclass, field
 Note = Callable[[str], None]
 """Gets each sentence about what was dropped or assumed."""
 
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+DECIMAL_MARKS = {"point": ".", "comma": ","}
+
 
 def ignore(_: str) -> None:
     pass
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @dataclass(frozen=True)
@@ -16,8 +23,19 @@ class ReadOptions:
     timezone: str | None = None
     """The clock of stamps without an offset, and the zone of the table."""
     date_order: str | None = None
-    """"dmy", "mdy" or "ymd", for dates that don't show it."""
+    """One of DATE_ORDERS, for dates that don't show theirs."""
     renames: Mapping[str, str] = field(default_factory=dict)
-    """New names, by the column's name in the file."""
+    """New names, by `COLUMN` or `FILE:COLUMN`."""
     conversions: Mapping[str, str] = field(default_factory=dict)
     """The unit that a column is in, by its old or new name."""
+    decimal: str | None = None
+    """One of DECIMAL_MARKS, for numbers such as 1,234."""
+    time_column: str | None = None
+    sheet: str | None = None
+    """The only sheet to read of a workbook."""
+    interval_start: bool = False
+    """Whether energy per step is stamped at the start of its interval."""
+    step: float | None = None
+    """Seconds between the rows of the table. Without it there is a row for every stamp."""
+    max_age: float | None = None
+    """Seconds that a sample stands for. Without it, the step of its own file."""

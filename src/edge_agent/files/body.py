@@ -1,0 +1,175 @@
+"""The rows below the header, read a piece at a time so that memory stays near the size of the result."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from edge_agent.files.layout import Layout
+from edge_agent.files.numbers import MISSING
+from edge_agent.files.options import Note, counted
+from edge_agent.files.sheets import Sheet
+from edge_agent.files.stamps import Stamps, is_stamp, parse_stamps
+from edge_agent.table import Floats, Ints, Mask
+
+_PIECE = 2_000_000
+_MISSING = sorted({spell(word) for word in MISSING for spell in (str, str.upper, str.title)} | {"NaN"})
+
+
+class Cells:
+    """One column. A piece of plain numbers is kept as numbers, and any other as codes into its distinct texts."""
+
+    def __init__(self, capacity: int) -> None:
+        self.numbers: Floats = np.empty(capacity)
+        self.codes: NDArray[np.int32] | None = None
+        """-1 where a cell is empty or among the numbers."""
+        self.texts: dict[str, int] = {}
+
+    def put(self, start: int, piece: "pd.Series[Any]") -> None:
+        rows = slice(start, start + len(piece))
+        if piece.dtype.kind in "fiub":
+            self.numbers[rows] = piece.to_numpy(float)
+            return
+        if self.codes is None:
+            self.codes = np.full(len(self.numbers), -1, np.int32)
+        codes, texts = pd.factorize(piece)
+        known = [self.texts.setdefault(str(text).strip(), len(self.texts)) for text in texts.tolist()]
+        self.numbers[rows] = np.nan
+        self.codes[rows] = np.array([*known, -1])[codes]
+
+    def keep(self, rows: slice | Mask) -> None:
+        self.numbers = self.numbers[rows]
+        self.codes = None if self.codes is None else self.codes[rows]
+
+    def filled(self) -> Mask:
+        filled = ~np.isnan(self.numbers)
+        return filled if self.codes is None else filled | ~np.isin(self.codes, [-1, self.texts.get("", -1)])
+
+
+@dataclass(frozen=True)
+class Body:
+    lines: Ints
+    """Each row's line in the file."""
+    stamps: Stamps
+    columns: dict[int, Cells]
+
+
+def read_body(sheet: Sheet, layout: Layout, mark: str, note: Note) -> Body:
+    """The rows that have a stamp."""
+    start = next(islice(sheet.rows(), layout.first_row - 1, None))[1]
+    capacity = sheet.text.count("\n", start) + 1
+    columns = {column: Cells(capacity) for column in range(len(layout.names)) if column not in layout.time_columns}
+    pieces, unstamped, short = [], dict[int, str](), list[int]()
+    count = 0
+    for text in _pieces(sheet.text, start):
+        line = layout.first_row + count + 1
+        frame = _parse(Sheet(sheet.name, text, sheet.separator), layout, mark, line, short)
+        for column, cells in columns.items():
+            cells.put(count, frame[column])
+        texts, *clock = (frame[column].fillna("").to_numpy(object) for column in layout.time_columns)
+        stamps = parse_stamps(texts).at_clock(parse_stamps(clock[0])) if clock else parse_stamps(texts)
+        unstamped |= _unstamped_rows(sheet, layout, frame[~stamps.dated], line)
+        pieces.append(stamps)
+        count += len(frame)
+    stamps = Stamps.concatenate(pieces)
+    dated = stamps.dated
+    for cells in columns.values():
+        cells.keep(slice(count))
+    if not dated.all():
+        stamps = Stamps(dated[dated], stamps.days[dated], stamps.seconds[dated], stamps.offsets[dated])
+        for cells in columns.values():
+            cells.keep(dated)
+    _report_unstamped(sheet, unstamped, len(stamps.dated), note)
+    if short := [line for line in short if dated[line - layout.first_row - 1]]:
+        note(f"{counted(len(short), 'row')} ended early, first on line {short[0]}. The absent cells are missing.")
+    return Body(np.flatnonzero(dated) + layout.first_row + 1, stamps, columns)
+
+
+def _pieces(text: str, start: int) -> Iterator[str]:
+    while start < len(text):
+        end = text.find("\n", start + _PIECE) + 1 or len(text)
+        if text.count('"', start, end) % 2:  # The cut may be inside a quoted cell.
+            closing = text.find('"', end, end + _PIECE)
+            end = end if closing < 0 else text.find("\n", closing) + 1 or len(text)
+        yield text[start:end]
+        start = end
+
+
+def _parse(piece: Sheet, layout: Layout, mark: str, line: int, short: list[int]) -> pd.DataFrame:
+    """The piece that starts on `line`. The lines of rows with too few cells are added to `short`."""
+    width = len(layout.header)
+    lines = piece.text.count("\n") + (not piece.text.endswith("\n"))
+    widest = len(layout.names)
+    is_regular = piece.text.count(piece.separator) == lines * (width - 1)
+    if not is_regular or (frame := _frame(piece, layout, mark, width)) is None:
+        for number, (row, _) in enumerate(piece.rows(), line):
+            if any(row[width:]) and _has_stamp(row, layout):
+                raise piece.error(
+                    f"This row has {len(row)} cells, and the header {width}. "
+                    "Name every column, and put quotes around cells that hold the separator, such as decimal commas.",
+                    number,
+                )
+            if len(row) < width and any(layout.header[len(row) :]):
+                short.append(number)
+            widest = max(widest, len(row))
+        if (frame := _frame(piece, layout, mark, widest)) is None:
+            raise piece.error("A quote on or below this line is never closed. Remove it.", line)
+    return frame.reindex(columns=range(widest))
+
+
+def _has_stamp(row: list[str], layout: Layout) -> bool:
+    return any(map(is_stamp, row[layout.time : layout.time + 1]))
+
+
+def _frame(piece: Sheet, layout: Layout, mark: str, width: int) -> pd.DataFrame | None:
+    try:
+        # The made-up header fixes the width, so that pandas refuses a longer row wherever it is.
+        frame = pd.read_csv(
+            io.BytesIO(f"{piece.separator * (width - 1)}\n{piece.text}".encode()),
+            sep=piece.separator,
+            header=None,
+            dtype=dict.fromkeys(layout.time_columns, object),
+            decimal=mark,
+            float_precision="round_trip",
+            na_values=_MISSING,
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,
+        )
+    except pd.errors.ParserError:
+        return None
+    return frame.iloc[1:].reset_index(drop=True)
+
+
+def _unstamped_rows(sheet: Sheet, layout: Layout, rows: pd.DataFrame, line: int) -> dict[int, str]:
+    """The time cell of each row that isn't blank, by line."""
+    found = {}
+    for number, *row in rows.dropna(how="all").itertuples(name=None):
+        cells = ["" if pd.isna(cell) else str(cell).strip() for cell in row]
+        stamp = " ".join(cells[column] for column in layout.time_columns).strip()
+        is_header = layout.names[layout.time] and layout.header[layout.time] in cells
+        if is_header and list(filter(None, cells)) != list(filter(None, layout.header)):
+            raise sheet.error("A table with other columns starts here. Save it as a file of its own.", line + number)
+        if any(cells):
+            found[line + number] = stamp
+    return found
+
+
+def _report_unstamped(sheet: Sheet, unstamped: dict[int, str], stamped: int, note: Note) -> None:
+    unreadable = [line for line, text in unstamped.items() if any(map(str.isdigit, text))]
+    if not stamped or len(unreadable) > max(3, stamped / 10):
+        line = next(iter(unreadable or unstamped), None)
+        raise sheet.error(
+            f"{unstamped.get(line or 0, '')[:40]!r} is not a time. Write it like 2027-01-31 14:30, "
+            "or name the right column with --time-column.",
+            line,
+        )
+    if unstamped:
+        line, text = next(iter(unstamped.items()))
+        note(f"Dropped {counted(len(unstamped), 'row')} without a time, first on line {line} ({text[:40]!r}).")

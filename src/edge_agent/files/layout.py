@@ -1,0 +1,189 @@
+"""Finding the table in a sheet: its header, its units, its time column and its first row."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from edge_agent.errors import UserError, did_you_mean
+from edge_agent.files.names import find, from_header, loose, words
+from edge_agent.files.numbers import parse_number, proven_marks
+from edge_agent.files.options import Note, counted
+from edge_agent.files.sheets import HEAD_LINES, Sheet
+from edge_agent.files.stamps import is_stamp, kind_of
+from edge_agent.files.units import is_unit, unit_in
+
+MAX_COLUMNS = 2000
+
+_TIME_NAME = re.compile(
+    r"time(?!zone)|date|stamp|epoch|unix|datum|zeit|tijd|fecha|hora|heure|^(ts|t|utc|period|data)$|changed$|^created"
+)
+_START_WORDS = {"start", "from", "begin", "beginning", "starting"}
+_END_WORDS = {"end", "to", "until", "ending"}
+
+Row = list[str]
+
+
+class NoTable(UserError):
+    """The sheet holds no readings, as a workbook's cover sheet doesn't."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: Row
+    """As the file has it."""
+    names: list[str]
+    units: list[str | None]
+    first_row: int
+    time: int
+    clock: int | None
+    """The column with the time of day, where the date has its own."""
+    marks: set[str]
+    """The decimal marks that the first rows prove."""
+
+    @property
+    def time_columns(self) -> list[int]:
+        return [self.time] if self.clock is None else [self.time, self.clock]
+
+    @property
+    def time_header(self) -> str:
+        return " ".join(f"{self.names[column]} {self.units[column] or ''}" for column in self.time_columns)
+
+    @property
+    def stamped_at_start(self) -> bool:
+        return bool(words(self.time_header) & _START_WORDS)
+
+    @property
+    def is_tidy(self) -> bool:
+        return self.header[0] == "time"
+
+
+def find_layout(sheet: Sheet, time_column: str | None, note: Note) -> Layout:
+    head = sheet.head()
+    width = max(map(len, head), default=0)
+    if width > MAX_COLUMNS:
+        raise sheet.error(f"There are over {MAX_COLUMNS:,} columns. Keep one column per sensor and one row per time.")
+    rows = [row + [""] * (width - len(row)) for row in head]
+    candidates = _stamp_columns(rows, time_column)
+    if not candidates or width < 2:
+        raise NoTable(f"{sheet.name}: {_why_no_table(rows)}")
+    first = _first_row(rows, candidates[0])
+    top = _header_row(rows[:first], candidates[0])
+    if top is None:
+        raise sheet.error("There is no header above the readings. Add a line that names the columns.", first + 1)
+    names, below, body = _names(rows, top, first), rows[top + 1 : first], rows[first:]
+    time = _time_column(sheet, names, body, candidates, time_column)
+    clock = _clock_column(body, time)
+    units = next((row for row in below if _is_unit_row(row, time)), [""] * width)
+    if skipped := [number + 1 for number, row in enumerate(rows[:first]) if any(row) and number != top]:
+        note(f"Skipped {counted(len(skipped), 'line')} of titles or units (the header is line {top + 1}).")
+    cells = {cell for row in body for column, cell in enumerate(row) if column not in (time, clock)}
+    return Layout(
+        head[top],
+        names,
+        [unit.strip("[]()-") or unit_in(name) for name, unit in zip(names, units, strict=True)],
+        first,
+        time,
+        clock,
+        proven_marks(map(parse_number, cells)),
+    )
+
+
+def _why_no_table(rows: list[Row]) -> str:
+    filled = [row for row in rows if any(row)]
+    if len(filled) < 2:
+        return f"There are no readings: the file {'has only a header' if filled else 'is empty'}. Export it again."
+    if len(filled[0]) < 2:
+        return "There is only one column. Separate the time and the readings by commas, semicolons or tabs."
+    return (
+        f"No column of the first {HEAD_LINES} lines holds dates, such as 2027-01-31 14:30. "
+        "If one holds epoch or spreadsheet numbers, name it with --time-column."
+    )
+
+
+def _is_time_name(cell: str) -> bool:
+    return bool(_TIME_NAME.search(loose(cell)))
+
+
+def _stamp_columns(rows: list[Row], wanted: str | None) -> list[int]:
+    """The columns that may hold the time, fullest first. Numbers count only under a fitting name."""
+    counts = Counter[int]()
+    for column, cells in enumerate(zip(*rows, strict=True)):
+        kinds = Counter(map(kind_of, cells))
+        named = kinds["number"] and any(_is_time_name(cell) or (wanted and find(wanted, [cell])) for cell in cells)
+        counts[column] = kinds["date"] + (kinds["number"] if named else 0)
+    return [column for column, count in counts.most_common() if count > max(counts.values()) / 2]
+
+
+def _first_row(rows: list[Row], time: int) -> int:
+    """The first row of readings. Lines above the header may hold dates too, such as `From,01/01/2019`."""
+    stamped = [number for number, row in enumerate(rows) if is_stamp(row[time])]
+    named = next((n for n, row in enumerate(rows[: stamped[-1]]) if _is_time_name(row[time])), -1)
+    stamped = [number for number in stamped if number > named]
+    with_readings = (n for n in stamped if any(c and parse_number(c) for c in rows[n][:time] + rows[n][time + 1 :]))
+    first = next(with_readings, stamped[-1])
+    for number in range(first - 1, named, -1):
+        if is_stamp(rows[number][time]):
+            first = number
+        elif any(rows[number]):
+            break
+    return first
+
+
+def _header_row(rows: list[Row], time: int) -> int | None:
+    def likeness(number: int) -> tuple[bool, bool, int, int]:
+        row = rows[number]
+        is_names = not _is_unit_row(row, time)
+        return _is_time_name(row[time]) and row[time] != "TS", is_names, sum(map(bool, row)), number
+
+    possible = [
+        number
+        for number, row in enumerate(rows)
+        if any(row[:time] + row[time + 1 :]) and kind_of(row[time]) != "date" and not _is_annotation(row)
+    ]
+    return max(possible, key=likeness, default=None)
+
+
+def _is_annotation(row: Row) -> bool:
+    return row[0] in ("#group", "#datatype", "#default")  # InfluxDB
+
+
+def _is_unit_row(row: Row, time: int) -> bool:
+    cells = [cell for column, cell in enumerate(row) if cell and column != time]
+    return row[time] == "TS" or sum(map(is_unit, cells)) > len(cells) / 2  # Campbell loggers write TS.
+
+
+def _names(rows: list[Row], top: int, first: int) -> list[str]:
+    names = [from_header(cell) for cell in rows[top]]
+    for row in rows[top + 1 : first]:
+        if row[0] == "Property":  # Tinytag numbers its channels, and names them further down.
+            names = [below if name.isdecimal() and below else name for name, below in zip(names, row, strict=True)]
+    if top and sum(map(bool, rows[top - 1])) > 1:  # A row of group names may tell repeated names apart.
+        repeated = {name for name, count in Counter(names).items() if name and count > 1}
+        group = ""
+        for column, above in enumerate(rows[top - 1]):
+            group = from_header(above) or group
+            if names[column] in repeated:
+                names[column] = f"{group} {names[column]}".strip()
+    return names
+
+
+def _time_column(sheet: Sheet, names: list[str], body: list[Row], candidates: list[int], wanted: str | None) -> int:
+    if wanted is not None:
+        if (name := find(wanted, names)) is None:
+            raise sheet.error(f"--time-column: There is no column {wanted!r}. {did_you_mean(wanted, names)}")
+        return names.index(name)
+
+    def merit(column: int) -> tuple[bool, bool, int, bool, int]:
+        name, distinct = names[column], len({row[column] for row in body})
+        # An interval's end is when its reading was known, and UTC has no repeated hour.
+        return loose(name) == "time", bool(words(name) & _END_WORDS), distinct, "utc" in words(name), -column
+
+    return max(candidates, key=merit)
+
+
+def _clock_column(body: list[Row], time: int) -> int | None:
+    if any(re.search(r"[1-9]\d?:\d|:[1-9]|:0[1-9]", row[time]) for row in body if is_stamp(row[time])):
+        return None
+    dated = [row for row in body if is_stamp(row[time])]
+    columns = range(len(body[0]))
+    return next((c for c in columns if sum(kind_of(row[c]) == "clock" for row in dated) > len(dated) / 2), None)

@@ -1,0 +1,126 @@
+"""One sheet as tables of readings: one table if it is wide, and one for each sensor if it is long."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from edge_agent.default_sensors import DEFAULT_SENSORS
+from edge_agent.files import series
+from edge_agent.files.body import Body, read_body
+from edge_agent.files.columns import Column, ColumnReader
+from edge_agent.files.joining import Part, in_order
+from edge_agent.files.layout import MAX_COLUMNS, Layout, find_layout
+from edge_agent.files.names import from_header, loose, respell
+from edge_agent.files.numbers import proven_marks
+from edge_agent.files.options import DECIMAL_MARKS, Note, ReadOptions, counted
+from edge_agent.files.sheets import Sheet
+from edge_agent.files.timeline import Timeline, find_timeline
+from edge_agent.table import Ints, Table
+from edge_agent.times import MINUTE
+
+_ROW_NUMBER_NAMES = {"", "#", "no", "nr", "index", "row", "record", "id", "entryid", "unnamed0"}
+
+
+def read_parts(sheet: Sheet, options: ReadOptions, note: Note) -> list[Part]:
+    layout = find_layout(sheet, options.time_column, note)
+    chosen_mark = DECIMAL_MARKS[options.decimal] if options.decimal else None
+    body, columns, marks = _read_columns(sheet, layout, chosen_mark, note)
+    timeline = find_timeline(sheet, layout, body, options, note)
+    reader = ColumnReader(sheet, body.lines, marks, chosen_mark, note)
+    columns = _distinct(_without_row_numbers(columns, layout, note), note)
+    if keys := series.key_columns(columns, timeline.walls):
+        tables = _long_tables(columns, keys, timeline, reader)
+    else:
+        tables = [_table({column.name: column for column in columns}, slice(None), timeline, reader)]
+    if not (tables := [table for table in tables if table.columns and len(table)]):
+        raise sheet.error("No column beside the time holds readings. Export numbers, or states such as on and off.")
+    if not layout.is_tidy:
+        tables = [respell(table, DEFAULT_SENSORS) for table in tables]
+    holds_until = _end_of_export(tables) if series.holds_until_changed(columns) else None
+    return [Part(sheet.name, table, layout.stamped_at_start, holds_until) for table in tables]
+
+
+def _read_columns(
+    sheet: Sheet, layout: Layout, chosen_mark: str | None, note: Note
+) -> tuple[Body, list[Column], set[str]]:
+    mark = chosen_mark or ("," if layout.marks == {","} else ".")
+    notes: list[str] = []
+    body = read_body(sheet, layout, mark, notes.append)
+    columns = [Column.of(layout.names[index], layout.units[index], cells) for index, cells in body.columns.items()]
+    marks = layout.marks.union(*(proven_marks(column.parsed) for column in columns))
+    if marks == {","} != layout.marks and not chosen_mark:  # The first decimal comma came late.
+        return _read_columns(sheet, replace(layout, marks=marks), None, note)
+    for text in notes:
+        note(text)
+    return body, columns, marks
+
+
+def _without_row_numbers(columns: list[Column], layout: Layout, note: Note) -> list[Column]:
+    kept = []
+    for column in columns:
+        if not column.name and not column.cells.filled().any():
+            continue
+        may_count = loose(column.name) in _ROW_NUMBER_NAMES and not layout.is_tidy and len(column.cells.numbers) > 1
+        if may_count and (np.abs(np.diff(column.cells.numbers)) == 1).mean() > 0.9 and np.ptp(column.cells.numbers) > 1:
+            note(f"Dropped the column {column.name!r}, which numbers the rows.")
+        else:
+            kept.append(column)
+    return kept
+
+
+def _distinct(columns: list[Column], note: Note) -> list[Column]:
+    """The columns, each with a name of its own."""
+    taken, kept = {"time", "", *(column.name for column in columns)}, dict[str, Column]()
+    for column in columns:
+        name = column.name
+        if name in kept or name in ("time", ""):
+            numbered = (f"{column.name or 'unnamed'}_{number}" for number in range(2 if name else 1, MAX_COLUMNS + 2))
+            name = next(name for name in numbered if name not in taken)
+            taken.add(name)
+            note(
+                f"A column {f'repeats the name {column.name!r}' if column.name else 'has no name'}. It is now {name!r}."
+            )
+        kept[name] = replace(column, name=name)
+    return list(kept.values())
+
+
+def _table(columns: dict[str, Column], rows: slice | Ints, timeline: Timeline, reader: ColumnReader) -> Table:
+    if texts := [name for name, column in columns.items() if column.is_text(rows)]:
+        reader.note(f"Dropped {counted(len(texts), 'column')} of text: {', '.join(map(repr, texts))}.")
+    read = {name: reader.read(column, name, rows) for name, column in columns.items() if name not in texts}
+    table = Table(
+        timeline.times(rows, reader.note),
+        {name: values for name, (values, _) in read.items()},
+        timeline.zone,
+        {name: unit for name, (_, unit) in read.items() if unit},
+    )
+    return in_order(table, reader.note)
+
+
+def _long_tables(columns: list[Column], keys: list[Column], timeline: Timeline, reader: ColumnReader) -> list[Table]:
+    key_names = [key.name for key in keys]
+    value, unit = series.value_column(columns), series.unit_column(columns)
+    others = [column for column in columns if column.name not in key_names and column is not value]
+    groups = series.group_rows(keys)
+    if len(groups) * (1 if value else len(others)) > MAX_COLUMNS:
+        raise reader.sheet.error(f"{key_names[0]!r} names over {MAX_COLUMNS:,} sensors. Export fewer.")
+    reader.note(f"Read as long format, with columns for each {' and '.join(map(repr, key_names))}.")
+    if value and (unused := [repr(column.name) for column in others if column is not unit]):
+        reader.note(f"Dropped {counted(len(unused), 'column')} beside {value.name!r}: {', '.join(unused)}.")
+    tables = []
+    for rows in groups:
+        name = from_header(".".join(filter(None, (series.label(key, rows[0]) for key in keys)))) or "unnamed"
+        if value:
+            if len(units := series.labels(unit, rows) if unit else []) > 1:
+                raise reader.sheet.error(f"{name!r} mixes units: {' and '.join(units)}. Use one.")
+            named = {"time_2" if name == "time" else name: replace(value, unit=units[0] if units else value.unit)}
+        else:
+            named = {f"{name}.{column.name}": column for column in others}
+        tables.append(_table(named, rows, timeline, reader))
+    return tables
+
+
+def _end_of_export(tables: list[Table]) -> float:
+    """The export may have gone on after its last change, for as long as it was ever silent."""
+    times = np.unique(np.concatenate([table.times for table in tables]))
+    return float(times[-1] + np.diff(times).max(initial=10 * MINUTE))

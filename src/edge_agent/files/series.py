@@ -1,0 +1,87 @@
+"""Long format: which rows of a sheet belong to which sensor."""
+
+import numpy as np
+import pandas as pd
+
+from edge_agent.files.columns import Column
+from edge_agent.files.names import loose
+from edge_agent.table import Floats, Ints
+
+_VALUE_NAMES = {"state", "value", "reading", "val"}
+_SENSOR_NAMES = {
+    "entityid", "entity", "statisticid", "field", "measurement", "sensor", "sensorid", "sensorname", "name", "variable",
+    "parameter", "metric", "tag", "tagname", "topic", "channel", "key", "point",
+}  # fmt: skip
+_PLACE_NAMES = {"device", "deviceid", "node", "nodeid", "location", "station", "room", "compartment", "zone", "id"}
+_UNIT_NAMES = {"unit", "units", "unitofmeasurement"}
+_NOT_KEYS = {"start", "stop", "result", "table", "lastupdated", "lastreported"} | _UNIT_NAMES | _VALUE_NAMES
+
+
+def value_column(columns: list[Column]) -> Column | None:
+    return next((column for column in columns if loose(column.name) in _VALUE_NAMES), None)
+
+
+def unit_column(columns: list[Column]) -> Column | None:
+    return next((column for column in columns if loose(column.name) in _UNIT_NAMES), None)
+
+
+def holds_until_changed(columns: list[Column]) -> bool:
+    """Home Assistant records only changes."""
+    return {"entityid", "state"} <= {loose(column.name) for column in columns}
+
+
+def key_columns(columns: list[Column], stamps: Floats) -> list[Column]:
+    """The columns that say which sensor or place a row is about."""
+    is_influx = any(column.name == "_field" for column in columns)
+    has_values = value_column(columns) is not None
+    keys, unsure = [], []
+    for column in columns:
+        name, is_text = loose(column.name), column.is_text()
+        if name in _NOT_KEYS:
+            continue
+        if is_text and (is_influx or name in _PLACE_NAMES or (has_values and name in _SENSOR_NAMES)):
+            keys.append(column)
+        elif is_text or name in _SENSOR_NAMES | _PLACE_NAMES:
+            unsure.append(column)
+    for column in unsure:  # Any other column is a key if it tells apart the rows of a repeated stamp.
+        repeats = _repeats(stamps, keys)
+        if repeats > len(stamps) / 4 and _repeats(stamps, [*keys, column]) < repeats / 2:
+            keys.append(column)
+    if varying := [key for key in keys if len(np.unique(_identities(key))) > 1 or _is_field(key)]:
+        return sorted(varying, key=lambda key: loose(key.name) in _SENSOR_NAMES and key.name != "_measurement")
+    named = [key for key in keys if has_values and loose(key.name) in _SENSOR_NAMES and key.name != "_field"]
+    return sorted(named, key=lambda key: key.name != "entity_id")[:1]
+
+
+def _is_field(key: Column) -> bool:
+    return key.name == "_field" and label(key, 0) != "value"
+
+
+def _identities(column: Column) -> Ints:
+    numbers = pd.factorize(column.cells.numbers)[0]
+    return numbers if column.cells.codes is None else np.where(numbers < 0, -2 - column.cells.codes, numbers)
+
+
+def _repeats(stamps: Floats, keys: list[Column]) -> int:
+    return int(pd.DataFrame(dict(enumerate([stamps, *map(_identities, keys)]))).duplicated().sum())
+
+
+def label(column: Column, row: int) -> str:
+    if column.cells.codes is not None and (code := column.cells.codes[row]) >= 0:
+        return list(column.cells.texts)[int(code)]
+    number = column.cells.numbers[row]
+    return "" if np.isnan(number) else f"{number:.15g}"
+
+
+def labels(column: Column, rows: Ints) -> list[str]:
+    """The distinct texts in those rows."""
+    texts = list(column.cells.texts)
+    codes = [] if column.cells.codes is None else np.unique(column.cells.codes[rows]).tolist()
+    return [texts[code] for code in codes if code >= 0 and texts[code]]
+
+
+def group_rows(keys: list[Column]) -> list[Ints]:
+    """The rows of each combination of the keys, in the order of their first rows."""
+    frame = pd.DataFrame(dict(enumerate(map(_identities, keys))))
+    groups = frame.groupby(list(frame.columns)).indices.values()
+    return sorted((np.asarray(rows, np.intp) for rows in groups), key=lambda rows: int(rows[0]))

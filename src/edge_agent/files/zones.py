@@ -1,0 +1,79 @@
+"""From what a wall clock showed to the instant, through both daylight-saving changes."""
+
+import numpy as np
+
+from edge_agent.errors import UserError
+from edge_agent.files.options import Note
+from edge_agent.table import Floats, Mask
+from edge_agent.times import DAY, HOUR, MINUTE, format_time, utc_offset, wall_clock
+
+# One zone for each common set of daylight-saving rules.
+_CHANGING_ZONES = (
+    "Europe/Amsterdam", "Europe/London", "Europe/Athens", "America/New_York", "America/Chicago", "America/Denver",
+    "America/Los_Angeles", "America/Halifax", "America/Anchorage", "America/Mexico_City", "America/Santiago",
+    "Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland", "Asia/Jerusalem", "Africa/Cairo", "Africa/Casablanca",
+)  # fmt: skip
+
+
+def offset_name(seconds: float) -> str:
+    hours, minutes = divmod(round(abs(seconds) / MINUTE), HOUR // MINUTE)
+    return f"{'-' if seconds < 0 else '+'}{hours:02}:{minutes:02}"
+
+
+def zone_of(times: Floats, offsets: Floats, note: Note) -> str:
+    """The zone whose clock has these offsets at these times."""
+    distinct, counts = np.unique(offsets, return_counts=True)
+    commonest = offset_name(distinct[counts.argmax()]) if distinct[counts.argmax()] else "UTC"
+    if len(distinct) == 1:
+        return commonest
+    step = max(1, len(times) // 2000)
+    fitting = (zone for zone in _CHANGING_ZONES if np.allclose(offsets_at(times[::step], zone), offsets[::step]))
+    zone = next(fitting, commonest)
+    note(f"The offsets vary, so hours and days are counted in {zone}. Pass --timezone for another zone.")
+    return zone
+
+
+def offsets_at(times: Floats, zone: str) -> Floats:
+    return np.round(wall_clock(times, zone) - times)
+
+
+def localise(walls: Floats, zone: str, note: Note) -> Floats:
+    """The instants at which the zone's clock showed `walls`, which are in the order of the file."""
+    days, day_of_row = np.unique(walls // DAY, return_inverse=True)
+    before, after = (np.array([utc_offset(day * DAY, zone) for day in days + shift]) for shift in (-1, 2))
+    times = walls - before[day_of_row]
+    newest_first = np.sign(np.diff(walls)).sum() < 0
+    for day in np.flatnonzero(before != after):
+        rows = np.flatnonzero(day_of_row == day)[:: -1 if newest_first else 1]
+        times[rows] = _around_change(walls[rows], before[day], after[day], zone, note)
+    return np.asarray(times)
+
+
+def _around_change(walls: Floats, before: float, after: float, zone: str, note: Note) -> Floats:
+    fits_before, fits_after = (offsets_at(walls - offset, zone) == offset for offset in (before, after))
+    for wall in walls[~fits_before & ~fits_after]:
+        # A meter may close its last interval at the very moment that the clock jumps.
+        if utc_offset(wall - before - 1, zone) != before or wall + after - before in walls:
+            raise UserError(
+                f"{_shown(wall)} never happened in {zone}, where the clock jumped forward that night. "
+                f"If the logger keeps one offset all year, pass it, such as --timezone={offset_name(before)}."
+            )
+    if (twice := fits_before & fits_after).any():
+        fits_after[twice] = second_pass = _second_pass(walls[twice])
+        if not second_pass.any():
+            note(f"{_shown(walls[twice][0])} happened twice in {zone}, and is here once. It was taken as the first.")
+    return walls - np.where(fits_after, after, before)
+
+
+def _second_pass(walls: Floats) -> Mask:
+    """Which stamps of the repeated hour came after the clock went back."""
+    steps_back = np.flatnonzero(np.diff(walls) < 0)
+    if len(steps_back) == 1:
+        return np.asarray(np.arange(len(walls)) > steps_back[0])
+    seen_before = np.ones(len(walls), bool)
+    seen_before[np.unique(walls, return_index=True)[1]] = False
+    return seen_before
+
+
+def _shown(wall: float) -> str:
+    return format_time(wall).removesuffix("Z").replace("T", " ")
