@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.bayes.inference import MAX_CELLS, Engine, Group, ImpossibleEvidence, softmax
-from edge_agent.bayes.network import MISSING, Codes, Floats, Network, bit_set, log, members
+from edge_agent.bayes.network import MISSING, Codes, Floats, Network, log, members
 from edge_agent.bayes.ordering import Ordering, elimination_order
 from edge_agent.bayes.plan import Plan
 
@@ -23,8 +23,8 @@ _ROWS_GROUPED_AT_ONCE = 1 << 18
 
 def input_order(parents: Sequence[Sequence[int]], sizes: Sequence[int], limit: int = MAX_CELLS) -> Ordering:
     """The one order in which a classifier sums inputs out. Its cost bounds that of every pattern of gaps."""
-    families = [bit_set((*own, node)) for node, own in enumerate(parents)]
-    return elimination_order(families, (1 << len(sizes)) - 2, sizes, limit)
+    families = [(*own, node) for node, own in enumerate(parents)]
+    return elimination_order(families, range(1, len(sizes)), sizes, limit)
 
 
 class Classifier:
@@ -114,7 +114,7 @@ class Classifier:
     def _find_route(self, missing: int) -> tuple[NDArray[np.intp], list[Plan]]:
         direct, groups = self._engine.split(missing)
         is_direct = np.zeros(len(self.network), np.intp)
-        is_direct.put(list(members(direct)), 1)
+        is_direct.put(members(direct), 1)
         return is_direct, [self._engine.plan(group) for group in groups]
 
     def _sum_hidden(self, codes: Codes) -> Floats:

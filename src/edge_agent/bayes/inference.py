@@ -11,9 +11,9 @@ from math import exp
 
 import numpy as np
 
-from edge_agent.bayes.network import MISSING, Floats, Network, bit_set, log, members
+from edge_agent.bayes.network import Floats, Network, bit_set, members
 from edge_agent.bayes.ordering import elimination_order
-from edge_agent.bayes.plan import Plan, factor
+from edge_agent.bayes.plan import Plan
 
 Group = tuple[int, int]
 """Two bit sets: connected hidden nodes, and the nodes whose tables hold them."""
@@ -38,65 +38,59 @@ class Engine:
         self.network = network
         self.target = target
         self._rank = None if order is None else {node: rank for rank, node in enumerate(order)}
-        self._families = [bit_set(family) for family in network.families]
-        self._holders = [0] * len(network)
-        self._descendants = [0] * len(network)
-        for node in reversed(network.order):
-            self._descendants[node] |= 1 << node
-            for member in network.families[node]:
-                self._holders[member] |= 1 << node
-                self._descendants[member] |= self._descendants[node]
         self._everything = (1 << len(network)) - 1
         self.plan = lru_cache(PLANS_KEPT)(self._compile)
 
     def split(self, missing: int) -> tuple[int, list[Group]]:
         """For a bit set of missing nodes, the target not among them: the tables that need no sum, and the groups."""
+        holders, descendants = self.network.holders, self.network.descendants
         known = self._everything ^ missing
-        hidden = 0
-        for node in members(missing):
-            if self._descendants[node] & known:
-                hidden |= 1 << node
-        unassigned = known | hidden
+        hidden = [node for node in members(missing) if descendants[node] & known]
+        direct = needed = known | bit_set(hidden)
         groups: list[Group] = []
-        for node in members(hidden):
-            nodes, owners = 1 << node, self._holders[node] & (known | hidden)
-            unassigned &= ~owners
+        for node in hidden:
+            nodes, owners = 1 << node, holders[node] & needed
+            direct &= ~owners
             apart = []
             for group in groups:
                 if group[1] & owners:
                     nodes, owners = nodes | group[0], owners | group[1]
                 else:
                     apart.append(group)
-            groups = [*apart, (nodes, owners)]
-        return unassigned, groups
-
-    def log_joint(self, evidence: Mapping[int, int]) -> Floats:
-        """log P(target, evidence) for each state of the target. The evidence maps nodes to their states."""
-        states = [evidence.get(node, MISSING) for node in range(len(self.network))]
-        direct, groups = self.split(self._everything & ~bit_set(list(evidence)) & ~(1 << self.target))
-        total = np.zeros(self.network.sizes[self.target])
-        for owner in members(direct):
-            table, pick = factor(self.network, owner, [self.target])
-            total += log(table[pick(states)])
-        for group in groups:
-            total += self.plan(group).log_sum(states)
-        if self.target in evidence:
-            total[np.arange(len(total)) != evidence[self.target]] = -np.inf
-        return total
+            apart.append((nodes, owners))
+            groups = apart
+        return direct, groups
 
     def posterior(self, evidence: Mapping[int, int]) -> Floats:
-        """P(target | evidence)."""
-        return softmax(self.log_joint(evidence))
+        """P(target | evidence), where the evidence maps nodes to their states."""
+        network, target = self.network, self.target
+        direct, groups = self.split(self._everything & ~bit_set(evidence) & ~(1 << target))
+        # A part without the target only scales the answer, so it counts only where it might be 0.
+        ruled_out = network.can_be_ruled_out
+        counting = network.holders[target] | bit_set([node for node in evidence if ruled_out[node][evidence[node]]])
+        total = np.zeros(network.sizes[target])
+        states = {**evidence, target: slice(None)}
+        with np.errstate(divide="ignore"):
+            for owner in members(direct & counting):
+                total += np.log(network.tables[owner][tuple([states[node] for node in network.families[owner]])])
+        for group in groups:
+            if group[1] & counting:
+                total += self.plan(group).log_sum(evidence)
+        if target in evidence:
+            total[np.arange(len(total)) != evidence[target]] = -np.inf
+        return softmax(total)
 
     def _compile(self, group: Group) -> Plan:
-        hidden, owners = group[0], list(members(group[1]))
+        hidden, owners = members(group[0]), members(group[1])
         if self._rank is not None:
-            return Plan(self.network, self.target, sorted(members(hidden), key=self._rank.__getitem__), owners)
-        families = [self._families[owner] & (hidden | 1 << self.target) for owner in owners]
-        order = elimination_order(families, hidden, self.network.sizes, MAX_CELLS)
-        if order.cells > MAX_CELLS:
-            raise TooWide(f"an exact answer needs more than {MAX_CELLS:,} cells")
-        return Plan(self.network, self.target, order.nodes, owners)
+            hidden.sort(key=self._rank.__getitem__)
+        elif len(hidden) > 1:
+            free = {*hidden, self.target}
+            scopes = [[node for node in self.network.families[owner] if node in free] for owner in owners]
+            cells, hidden = elimination_order(scopes, hidden, self.network.sizes, MAX_CELLS)
+            if cells > MAX_CELLS:
+                raise TooWide(f"an exact answer needs more than {MAX_CELLS:,} cells")
+        return Plan(self.network, self.target, hidden, owners)
 
 
 def softmax(log_joint: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from graphlib import CycleError
@@ -125,7 +125,7 @@ class NamedNetwork:
             raise UserError(f"The arcs form a cycle: {cycle}. Remove one of them.") from None
         if self.network.sizes != shape(variables):
             raise ValueError("the tables don't fit the states")
-        self.engine: Callable[[int], Engine] = lru_cache(16)(partial(Engine, self.network))
+        self.engine = lru_cache(16)(partial(Engine, self.network))
 
     @classmethod
     def from_written(cls, families: Mapping[str, Sequence[Variable]], tables: Mapping[str, Floats]) -> Self:
@@ -165,8 +165,10 @@ class NamedNetwork:
         """Names only the observations that the contradiction needs."""
         for node in list(codes):
             others = {other: code for other, code in codes.items() if other != node}
-            with suppress(TooWide):
-                if self.engine(target).log_joint(others).max() == -np.inf:
-                    codes = others
+            try:
+                with suppress(TooWide):
+                    self.engine(target).posterior(others)
+            except ImpossibleEvidence:
+                codes = others
         clash = " with ".join(f"{self.variables[n].name}={self.variables[n].states[code]}" for n, code in codes.items())
         return f"The evidence is impossible: the network gives {clash} a probability of 0. Correct it, or the tables."

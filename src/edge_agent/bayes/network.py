@@ -1,6 +1,6 @@
 """A discrete Bayesian network. Nodes and their states are counted from 0."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -28,6 +28,18 @@ class Network:
             self._check(family, table)
         self.order = tuple(TopologicalSorter(dict(enumerate(self.parents))).static_order())
         """Parents before their children."""
+        self.holders = [0] * len(self)
+        """For each node, the bit set of the nodes whose tables hold it: itself and its children."""
+        self.descendants = [1 << node for node in range(len(self))]
+        """For each node, the bit set of itself and all below it."""
+        for node in reversed(self.order):
+            for member in self.families[node]:
+                self.holders[member] |= 1 << node
+                self.descendants[member] |= self.descendants[node]
+        self.can_be_ruled_out = [
+            (table == 0).reshape(-1, table.shape[-1]).any(axis=0).tolist() for table in self.tables
+        ]
+        """By node and state, whether any row of its table gives that state a probability of 0."""
 
     def __len__(self) -> int:
         return len(self.tables)
@@ -42,17 +54,18 @@ class Network:
             raise ValueError(f"the table of node {node} doesn't hold probabilities")
 
 
-def bit_set(nodes: Sequence[int]) -> int:
+def bit_set(nodes: Iterable[int]) -> int:
     """Distinct nodes as the bits of an int, the form in which sets are quickest to combine and to look up."""
     return sum([1 << node for node in nodes])
 
 
-def members(nodes: int) -> Iterator[int]:
-    """The nodes of a bit set, ascending."""
+def members(nodes: int) -> list[int]:
+    """The nodes of a bit set, descending."""
+    found = []
     while nodes:
-        lowest = nodes & -nodes
-        yield lowest.bit_length() - 1
-        nodes ^= lowest
+        found.append(highest := nodes.bit_length() - 1)
+        nodes ^= 1 << highest
+    return found
 
 
 def normalised(counts: Floats) -> Floats:

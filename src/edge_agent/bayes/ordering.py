@@ -1,46 +1,66 @@
 """The order in which to sum nodes out. It decides the cost of inference, never the result."""
 
-from collections.abc import Iterable, Sequence
-from math import inf, prod
+from collections.abc import Callable, Sequence
+from heapq import heapify, heappop, heappush
+from math import prod
 from typing import NamedTuple
 
-from edge_agent.bayes.network import members
+Cliques = dict[int, set[int]]
+"""For each node still to be summed out, the nodes that it shares a factor with, and itself."""
+
+# Below this many cells a node, a second search would take longer than the sums that it could save.
+_CHEAP_CELLS = 4000
 
 
 class Ordering(NamedTuple):
-    nodes: list[int]
     cells: int
     """The cells of all the products that summing out forms. Any subset of the nodes, in this order, costs less."""
+    nodes: list[int]
 
 
-def elimination_order(families: Iterable[int], hidden: int, sizes: Sequence[int], limit: float = inf) -> Ordering:
-    """Order the hidden nodes greedily: next is the one whose neighbours need the fewest new links.
+def elimination_order(
+    scopes: Sequence[Sequence[int]], hidden: Sequence[int], sizes: Sequence[int], limit: int
+) -> Ordering:
+    """Order the hidden nodes, given the nodes of each factor. Past `limit` cells, the order is left unfinished.
 
-    Each family is a bit set of the nodes that share a table. Those that aren't hidden are never summed out.
-    The search gives up, with its order unfinished, once the cells pass `limit`.
+    Next is always the node with the smallest product. If that turns out costly, a second search prefers the node
+    whose neighbours need the fewest new links.
     """
-    cliques = dict.fromkeys(members(hidden), 0)
-    for family in families:
-        for node in members(family & hidden):
-            cliques[node] |= family
+    size = sizes.__getitem__
 
-    def price(node: int) -> tuple[int, int, int]:
+    def cells(node: int, cliques: Cliques) -> int:
+        return prod(map(size, cliques[node]))
+
+    def new_links(node: int, cliques: Cliques) -> float:
         clique = cliques[node]
-        nodes = list(members(clique))
-        new_links = sum([(clique & ~cliques[other]).bit_count() for other in nodes if other in cliques])
-        return new_links, prod([sizes[other] for other in nodes]), node
+        return sum([len(clique - cliques[other]) for other in clique if other in cliques]) - 1 / cells(node, cliques)
 
-    prices = {node: price(node) for node in cliques}
-    order, total = [], 0
-    while prices and total <= limit:
-        _, cells, node = min(prices.values())
-        order.append(node)
-        total += cells
-        del prices[node]
-        clique = cliques.pop(node)
-        neighbours = [other for other in members(clique) if other in cliques]
-        for other in neighbours:
-            cliques[other] = (cliques[other] | clique) ^ (1 << node)
-        for other in neighbours:
-            prices[other] = price(other)
-    return Ordering(order, total)
+    def search(price: Callable[[int, Cliques], float]) -> Ordering:
+        cliques: Cliques = {node: {node} for node in hidden}
+        for scope in scopes:
+            for node in scope:
+                if node in cliques:
+                    cliques[node].update(scope)
+        prices = {node: price(node, cliques) for node in cliques}
+        queue = [(own, node) for node, own in prices.items()]
+        heapify(queue)
+        total, order = 0, []
+        while cliques and total <= limit:
+            own, node = heappop(queue)
+            if node not in cliques or own != prices[node]:
+                continue
+            total += cells(node, cliques)
+            order.append(node)
+            clique = cliques.pop(node)
+            clique.remove(node)
+            neighbours = cliques.keys() & clique
+            for other in neighbours:
+                cliques[other].remove(node)
+                cliques[other] |= clique
+            for other in neighbours:
+                prices[other] = price(other, cliques)
+                heappush(queue, (prices[other], other))
+        return Ordering(total, order)
+
+    quick = search(cells)
+    return quick if quick.cells <= min(_CHEAP_CELLS * len(quick.nodes), limit) else min(quick, search(new_links))

@@ -6,35 +6,28 @@ With arrays of states in place of single ones, indexing puts an axis of rows in 
 serve a batch.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from math import prod
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from edge_agent.bayes.network import Codes, Floats, Network, log
 
-States = Sequence[int] | Codes
+States = Sequence[int] | Mapping[int, int] | Codes
 """By node, its state or an array with its state in each row. Only the observed nodes are read."""
 
-Factor = tuple[Floats, Callable[[Any], Any]]
-"""A view of a table with the observed axes first, and what picks their states."""
+Factor = tuple[Floats, Callable[[Any], Any] | None]
+"""A view of a table with any observed axes first, and what picks their states."""
+
+_Step = tuple[list[Factor], int, int, tuple[Any, ...]]
+"""The factors to multiply, the axis to sum out, the step that takes the sum, and the index that aligns it there."""
 
 _ALL = slice(None)
 # No factor exceeds 1, so underflow can't have disturbed a result that is larger than this.
 _SAFE_FROM_UNDERFLOW = 1e-280
-
-
-class _Step(NamedTuple):
-    factors: list[Factor]
-    axis: int
-    """Of the node to sum out, counted from the end."""
-    receiver: int
-    """The step that takes the sum."""
-    alignment: tuple[Any, ...]
-    """The index that gives the sum its receiver's axes."""
 
 
 class Plan:
@@ -44,33 +37,30 @@ class Plan:
     """
 
     def __init__(self, network: Network, target: int, hidden: Sequence[int], owners: Sequence[int]) -> None:
-        free = [*hidden, target]
-        position = {node: index for index, node in enumerate(free)}
-        # A table joins the step of whichever of its nodes is summed out first.
+        rank = {node: index for index, node in enumerate([*hidden, target])}
+        # A table joins the step of whichever of its nodes is summed out first, and so does each step's sum.
         joining: list[list[int]] = [[] for _ in hidden]
-        scopes: list[set[int]] = [set() for _ in free]
+        scopes: list[set[int]] = [set() for _ in hidden]
         for owner in owners:
-            scope = [position[node] for node in network.families[owner] if node in position]
-            first = min(scope)
+            scope = rank.keys() & network.families[owner]
+            first = min(map(rank.__getitem__, scope))
             joining[first].append(owner)
-            scopes[first].update(scope)
-        axes = []
-        for index in range(len(hidden)):
-            axes.append(sorted(scopes[index]))
-            if rest := axes[index][1:]:
-                scopes[rest[0]].update(rest)
-        axes.append([len(hidden)])
+            scopes[first] |= scope
+        axes, receivers = [], []
+        for scope in scopes:
+            axes.append(nodes := sorted(scope, key=rank.__getitem__))
+            receivers.append(receiver := rank[nodes[1]] if len(nodes) > 1 else len(hidden))
+            if receiver < len(hidden):
+                scopes[receiver].update(nodes[1:])
+        axes.append([target])
 
         self.cells = 0
         """The work for one row, which also bounds its memory."""
-        self._steps = []
-        for own_axes, own_tables in zip(axes, joining, strict=False):
-            nodes = [free[axis] for axis in own_axes]
-            self.cells += prod([network.sizes[node] for node in nodes])
-            receiver = own_axes[1] if len(nodes) > 1 else len(hidden)
-            alignment = (..., *[_ALL if axis in own_axes else None for axis in axes[receiver]])
-            factors = [factor(network, owner, nodes) for owner in own_tables]
-            self._steps.append(_Step(factors, -len(nodes), receiver, alignment))
+        self._steps: list[_Step] = []
+        for nodes, tables, receiver in zip(axes, joining, receivers, strict=False):
+            self.cells += prod(map(network.sizes.__getitem__, nodes))
+            factors = [_factor(network, owner, nodes) for owner in tables]
+            self._steps.append((factors, -len(nodes), receiver, _alignment(nodes, axes[receiver])))
 
     def log_sum(self, states: States) -> Floats:
         """The logarithm of the sum, by the target's state (of length 1 if the target plays no part)."""
@@ -82,7 +72,7 @@ class Plan:
         multiply, add = (np.add, np.logaddexp) if in_logs else (np.multiply, np.add)
         received: dict[int, list[Floats]] = {}
         for index, (factors, axis, receiver, alignment) in enumerate(self._steps):
-            operands = [table[pick(states)] for table, pick in factors]
+            operands = [table[pick(states)] if pick else table for table, pick in factors]
             if in_logs:
                 operands = [log(operand) for operand in operands]
             operands += received.pop(index, ())
@@ -91,14 +81,26 @@ class Plan:
         return total
 
 
-def factor(network: Network, owner: int, free: Sequence[int]) -> Factor:
+def _factor(network: Network, owner: int, free: Sequence[int]) -> Factor:
     """A node's table, ready to give the slice over the `free` nodes for the states of its other nodes."""
     family = network.families[owner]
-    observed = [node for node in family if node not in free]
-    axes = [family.index(node) for node in (*observed, *free) if node in family]
-    view = network.tables[owner].transpose(axes)[(..., *[_ALL if node in family else None for node in free])]
-    return view, itemgetter(*observed) if observed else _whole
+    observed, axes = [], []
+    for axis, node in enumerate(family):
+        if node not in free:
+            observed.append(node)
+            axes.append(axis)
+    for node in free:
+        if node in family:
+            axes.append(family.index(node))
+    view = network.tables[owner].transpose(axes)
+    if len(family) - len(observed) < len(free):
+        view = view[_alignment(family, free)]
+    return view, itemgetter(*observed) if observed else None
 
 
-def _whole(states: States) -> tuple[()]:
-    return ()
+def _alignment(present: Sequence[int], wanted: Sequence[int]) -> tuple[Any, ...]:
+    """The index that adds an axis of length 1 for each wanted node that is not present."""
+    index: list[Any] = [...]
+    for node in wanted:
+        index.append(_ALL if node in present else None)
+    return tuple(index)

@@ -2,12 +2,15 @@
 
 import gzip
 import zlib
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from edge_agent.atomic import replacing
 from edge_agent.bayes import bif, xmlbif
-from edge_agent.bayes.named import NamedNetwork, located
+from edge_agent.bayes.named import NamedNetwork, Variable, located
 from edge_agent.errors import UserError
+from edge_agent.times import MINUTE, format_duration
 
 MAX_BYTES = 32_000_000
 """Unpacked. The largest of the classic networks take about a fifth of this."""
@@ -63,6 +66,7 @@ def write_refined(source: Path, named: NamedNetwork, cases: int, path: Path) -> 
 
 def _network_of_model(path: Path, horizon: int | None) -> NamedNetwork:
     from edge_agent.models import kinds
+    from edge_agent.models.energy.model import EnergyModel
     from edge_agent.models.risk.model import RiskModel
 
     try:
@@ -71,7 +75,26 @@ def _network_of_model(path: Path, horizon: int | None) -> NamedNetwork:
         raise UserError(f"{error} A network's name ends in .toml, .bif or .xmlbif.") from None
     if isinstance(model, RiskModel):
         return model.named
-    raise UserError(f"{path}: A {model.card.kind} model is not a Bayesian network.")
+    if not isinstance(model, EnergyModel) or model.profile.classifier == "auto":
+        raise UserError(f"{path}: This model is not a single network. Train one with --classifier nb, tan or kdb.")
+    with located(path):
+        minutes = model.card.horizons[model.horizon_index(horizon)]
+    ((network, inputs, cuts),) = model.members(minutes)
+    (target,) = model.card.targets
+    names = [f"{target}[+{format_duration(minutes * MINUTE)}]" if minutes else target, *(each.name for each in inputs)]
+    variables = [
+        Variable(name, _range_names(edges), tuple(names[parent] for parent in parents), tuple(edges))
+        for name, edges, parents in zip(names, [model.edges, *cuts], network.parents, strict=True)
+    ]
+    return NamedNetwork(variables, network.tables)
+
+
+def _range_names(edges: Sequence[float]) -> tuple[str, ...]:
+    """Such as `<2`, `2 to 5` and `>=5`."""
+    texts = [f"{edge:g}" for edge in edges]
+    if len(set(texts)) < len(texts):
+        texts = [repr(edge) for edge in edges]
+    return f"<{texts[0]}", *(f"{low} to {high}" for low, high in pairwise(texts)), f">={texts[-1]}"
 
 
 def _is_gzipped(path: Path) -> bool:
