@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 from benchmarks.common import data_file, print_table
+from benchmarks.hsic import slow_noise
 from edge_agent.analysis.sensors import select_sensors
 from edge_agent.files.reader import read_tables
 from edge_agent.table import Table
@@ -44,6 +45,20 @@ def rolling():
     print_table("Stated errors on the next day", ["Data", "Days chosen on", "Stand-ins", "Held"], rows)
 
 
+def independent():
+    random, rows = np.random.default_rng(4), []
+    for days in (2, 3, 14):
+        times = np.arange(0, days * DAY, 900.0)
+        counts = []
+        for cycle in (0, 3):
+            values = slow_noise(random, len(times), 1000) + cycle * np.sin(2 * np.pi * times / DAY)
+            tables = (Table(times, {f"s{i}": each for i, each in enumerate(ten)}) for ten in np.split(values, 100))
+            counts.append(sum(len(select_sensors(table).redundant) for table in tables))
+        rows.append([days, *counts])
+    title = "Called redundant, of 1,000 independent AR(1) sensors (0.98, 15 min) in tens"
+    print_table(title, ["Days", "No daily cycle", "Shared daily cycle"], rows)
+
+
 def scale():
     rows = []
     for days in (4, 365, 3650):
@@ -61,6 +76,7 @@ def scale():
 def main():
     probes()
     rolling()
+    independent()
     scale()
 
 

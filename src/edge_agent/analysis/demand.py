@@ -41,7 +41,9 @@ def describe_demand(table: Table, target: str, standby: float | None = None) -> 
     parts = {"overall": known, "day": known & daytime, "night": known & ~daytime}
     if standby is not None:
         parts["filtered"] = known & active_rows(demand, table.days(), standby)
-    bounds = np.histogram_bin_edges(demand[known], HISTOGRAM_BINS, sane_range(demand))
+    # A stray reading must not squeeze the histogram, but a rare large load belongs in it.
+    ends = [*sane_range(demand), *np.quantile(demand[known], [0.001, 0.999], method="nearest")]
+    bounds = np.histogram_bin_edges(ends, HISTOGRAM_BINS)
     return {name: _distribution(demand[rows], bounds) for name, rows in parts.items() if rows.any()}
 
 

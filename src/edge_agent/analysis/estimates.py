@@ -88,7 +88,7 @@ def _errors(guess: Floats, truth: Floats) -> Errors:
 def _climate_guesses(holdout: Holdout, target: str, horizon: int) -> dict[str, Floats]:
     training, test = holdout.training, holdout.test
     past = training.columns[target]
-    mean = np.nanmean(past)
+    mean = float(np.nanmean(past))
     then, now = (
         (wall_clock(times, test.zone) % DAY // _SLOT).astype(np.intp)
         for times in (training.times, test.times + horizon * MINUTE)

@@ -51,7 +51,7 @@ class Evaluation:
             "scores": [asdict(each) for each in self.scores],
             "notes": self.model.card.notes,
             "day": self.day and asdict(self.day),
-            "demand": self.demand and {name: asdict(part) for name, part in self.demand.items()},
+            "demand": {name: asdict(part) for name, part in self.demand.items()} if self.demand else None,
             "paper": self.paper and asdict(self.paper),
             "curves": getattr(self.model, "curves", None),
         }

@@ -133,7 +133,7 @@ def _sample(holdout: Holdout, recipe: EnergyRecipe, inputs: list[Input]) -> _Sam
 def _later(sample: _Sample) -> Floats:
     """The test rows, in which an hour or month that training never met is missing."""
     values = sample.values[sample.earlier :].copy()
-    seen = {
+    seen: dict[str, tuple[int, ...]] = {
         each.kind: tuple(np.unique(sample.values[: sample.earlier, column].astype(int)).tolist())
         for column, each in sample.features.calendar
     }

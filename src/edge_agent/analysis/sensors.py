@@ -13,6 +13,7 @@ from edge_agent.analysis.stand_ins import StandIn, Trials
 from edge_agent.errors import UserError
 from edge_agent.progress import Progress, silent
 from edge_agent.table import Table
+from edge_agent.times import DAY
 
 MAX_SENSORS = 200
 MAX_PERMUTATIONS = 100_000
@@ -116,6 +117,8 @@ def _why_unjudged(table: Table, name: str) -> str | None:
 
 def _good_stand_ins(table: Table, pairs: list[Pair], error_ratio: float, progress: Progress) -> list[StandIn]:
     trials = Trials(table)
+    if table.times[-1] - table.times[0] < 2.5 * DAY:
+        error_ratio /= 3  # Over so short a time, two unrelated slow signals can follow each other by chance.
     candidates = [way for pair in pairs if pair.dependent for way in ((pair.a, pair.b), (pair.b, pair.a))]
     good = []
     for done, (sensor, stand_in) in enumerate(candidates):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from edge_agent.models.estimates import sane_range
 from edge_agent.table import Floats, Ints, Table
 from edge_agent.times import DAY, MINUTE, wall_clock
 
@@ -12,11 +13,9 @@ def varies(values: Floats) -> bool:
 
 
 def without_outliers(values: Floats) -> Floats:
-    """Blank the readings further from the central 98% than three times its width, such as a probe's -127."""
-    low, high = np.nanquantile(values, [0.01, 0.99])
-    # A switch that is rarely on has no width, and its rare state is the whole point of it.
-    reach = 3 * (high - low) or np.inf
-    return np.where((values < low - reach) | (values > high + reach), np.nan, values)
+    """Blank the wild readings, such as a probe's -127."""
+    low, high = sane_range(values)
+    return np.where((values < low) | (values > high), np.nan, values)
 
 
 def thinned(rows: int, at_most: int) -> Ints:

@@ -111,7 +111,14 @@ def _draw_matrix(selection: Selection, figure: "Figure") -> None:
     figure.colorbar(axes.imshow(cells, cmap="Blues", vmin=0, vmax=1, interpolation="none"), shrink=0.6)
     size = min(9, 330 / len(names))
     if unproven:
-        axes.scatter(*zip(*unproven, strict=True), marker="x", color=ORANGE, s=2 * size, linewidths=size / 9)
+        axes.scatter(
+            [x for x, _ in unproven],
+            [y for _, y in unproven],
+            marker="x",
+            color=ORANGE,
+            s=2 * size,
+            linewidths=size / 9,
+        )
     labels = [short(name) for name in names]
     axes.set_xticks(range(len(names)), labels, rotation=45, ha="right", rotation_mode="anchor", fontsize=size)
     axes.set_yticks(range(len(names)), labels, fontsize=size)
