@@ -76,11 +76,10 @@ def _unpack(path: Path, folder: Path) -> None:
                 raise UserError(f"{path}: restoring needs {size // 1_000_000:,} MB free in {folder.parent}.")
             archive.extractall(folder, members)
         with closing(sqlite3.connect(folder / database.FILE)) as db:
-            version = database.check_version(db, path)
-            if version == 0 or db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                raise sqlite3.DatabaseError("its database fails the check")
-            db.execute("PRAGMA journal_mode = WAL")  # A compacted copy has lost that setting.
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, sqlite3.DatabaseError) as error:
+            if database.check_version(db, path) == 0:
+                raise database.Damage("its database is empty")
+            database.check_pages(db)
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, *database.ERRORS) as error:
         raise UserError(
             f"{path}: this is not a backup made by `edge-agent backup`, or it is damaged ({error}). "
             "Nothing was changed."

@@ -17,6 +17,7 @@ DAMAGE_MARK = "state.db.repair"
 """Left by a reader that met damage, for the daemon to find."""
 VERSION = 1
 BUSY_TIMEOUT = 30
+PAGE_BYTES = 1024  # A tick touches about five pages, whatever their size.
 
 # Every table has an integer key, so that salvage can step over a damaged part.
 # `running` is the seconds that the daemon has recorded for. Unlike the clock, it never jumps.
@@ -43,14 +44,23 @@ class Damage(sqlite3.DatabaseError):
     """Stored bytes that SQLite accepts, but that fail our own checks."""
 
 
+# Our statements are fixed and break no constraint, so even a plain SQL error means that the file has changed.
+_DAMAGE_CODES = (
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_ERROR,
+    sqlite3.SQLITE_TOOBIG,
+    sqlite3.SQLITE_CONSTRAINT,
+)
+ERRORS = (sqlite3.Error, UnicodeDecodeError)
+"""The second comes from a message of SQLite's that quotes damaged text."""
+
+
 def is_damage(error: BaseException) -> bool:
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    # Our statements are fixed, so a plain SQL error or an undecodable text means that the file has changed.
-    return isinstance(error, Damage | UnicodeDecodeError) or code in (
-        sqlite3.SQLITE_CORRUPT,
-        sqlite3.SQLITE_NOTADB,
-        sqlite3.SQLITE_ERROR,
-    )
+    """Whether one of ERRORS is the fault of the file's contents, and not of the disk or of another process."""
+    if (code := getattr(error, "sqlite_errorcode", None)) is None:
+        return not isinstance(error, sqlite3.ProgrammingError)  # The rest are raised over values that won't decode.
+    return code & 0xFF in _DAMAGE_CODES
 
 
 def connect(path: Path | str) -> sqlite3.Connection:
@@ -94,12 +104,17 @@ def check_version(db: sqlite3.Connection, source: Path | str) -> int:
     return version
 
 
+def check_pages(db: sqlite3.Connection) -> None:
+    if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+        raise Damage("its pages fail SQLite's check")
+
+
 def _version(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _create(db: sqlite3.Connection) -> None:
-    db.execute("PRAGMA page_size = 1024")  # A tick touches about five pages, whatever their size.
+    db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
     db.execute("PRAGMA journal_mode = WAL")
     with transaction(db):
         if _version(db) == 0:

@@ -93,7 +93,7 @@ def _owed_ids(db: sqlite3.Connection, output: str, first: int, last: int) -> Ite
 
 
 def owed(
-    db: sqlite3.Connection, output: str, first: int, last: int, skip: Collection[int | None]
+    db: sqlite3.Connection, output: str, first: int, last: int, skip: Collection[object]
 ) -> Iterator[tuple[int, Payloads]]:
     """The records from `first` to `last` that the output still lacks, oldest first."""
     for record in _owed_ids(db, output, first, last):
@@ -119,7 +119,7 @@ def recent_messages(state_dir: str | PathLike[str], since: float) -> Iterator[di
     """The stored messages of the first tick of each minute since then, oldest first, as far as they can be read."""
     if not database.exists(Path(state_dir)):
         return
-    with suppress(sqlite3.Error, OSError), closing(database.open_state(Path(state_dir))) as db:
+    with suppress(*database.ERRORS, OSError), closing(database.open_state(Path(state_dir))) as db:
         query = "SELECT min(id) FROM outbox WHERE time >= ? AND time = last_trusted GROUP BY CAST(time / ? AS INTEGER)"
         for record in db.execute(query, (since, MINUTE)).fetchall():
             for (data,) in db.execute("SELECT data FROM outbox WHERE id = ?", record).fetchall():

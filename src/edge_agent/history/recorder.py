@@ -1,6 +1,5 @@
 """The thread that owns the daemon's writes, so that no disk can delay or break a tick."""
 
-import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
@@ -106,7 +105,9 @@ class Recorder:
     def mark(self, output: str, ticket: Ticket, *, delivered: bool) -> None:
         """This is stored with the next tick, so that it costs no commit of its own."""
         with self._lock:
-            self._waiting.delivered[output, ticket] = delivered
+            if delivered != (output in ticket.delivered_to):
+                ticket.delivered_to ^= {output}
+                self._waiting.delivered[output, ticket] = delivered
 
     def remember(self, name: str, value: Any) -> None:
         """Keep a small JSON value across restarts."""
@@ -213,11 +214,12 @@ class Recorder:
         try:
             try:
                 work(self._open())
-            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            except database.ERRORS as error:
                 if not database.is_damage(error):
                     raise
                 self._repair(error)
                 work(self._open())
+                self._turns_until_salvage = 0
         except Exception as error:
             if isinstance(error, UserError) and not self._thread.is_alive():
                 raise
@@ -239,7 +241,7 @@ class Recorder:
 
     def _repair(self, error: Exception) -> None:
         self._close()
-        # A salvage that fails, as on a full disk, would otherwise copy the whole file again at every tick.
+        # A salvage that fails or doesn't help would otherwise copy the whole file again at every tick.
         self._turns_until_salvage -= 1
         if self._turns_until_salvage > 0:
             raise error
@@ -247,8 +249,6 @@ class Recorder:
         aside = salvage(self._state_dir)
         self._set_aside = f"A damaged database ({error}) was set aside in {aside}. What could be read was kept."
         log.error("damaged database set aside", folder=str(aside), problem=str(error))
-        self._open()
-        self._turns_until_salvage = 0
 
     def _close(self) -> None:
         if self._writer:

@@ -1,5 +1,6 @@
 """Copying what can still be read out of a damaged database."""
 
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -12,17 +13,18 @@ from edge_agent.history import database, outbox, series
 
 Row = tuple[Any, ...]
 _LOWEST_KEY, _HIGHEST_KEY = -(1 << 50), 1 << 60
-_UNREADABLE = (sqlite3.DatabaseError, UnicodeDecodeError)
+_TYPES: dict[str, Any] = {"INTEGER": int, "REAL": float | None, "TEXT": str, "BLOB": bytes}
+_PAGE_COUNT_OFFSET = 28
 
 
 def salvage(state_dir: Path) -> Path:
     """Replace the database with its readable rows, and return the folder that the damaged file went to."""
-    draft = state_dir / f"{database.FILE}.salvage"
-    _discard(draft)
+    scratch = state_dir / ".salvage"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
     try:
-        with closing(sqlite3.connect(state_dir / database.FILE)) as old, closing(database.connect(draft)) as new:
-            with suppress(*_UNREADABLE):
-                old.execute("PRAGMA writable_schema = ON")  # Lets SQLite open a file shorter than its header says.
+        draft = scratch / "draft.db"
+        with closing(_open_damaged(state_dir / database.FILE, scratch)) as old, closing(database.connect(draft)) as new:
             with database.transaction(new):
                 for table in database.TABLES:
                     _copy(old, new, table)
@@ -30,12 +32,50 @@ def salvage(state_dir: Path) -> Path:
             new.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # Closing would hide a full disk.
         return database.replace_with(state_dir, draft, "damaged")
     finally:
-        _discard(draft)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _discard(draft: Path) -> None:
-    for suffix in ("", "-wal", "-shm"):
-        Path(f"{draft}{suffix}").unlink(missing_ok=True)
+def _open_damaged(path: Path, scratch: Path) -> sqlite3.Connection:
+    """Work on a copy, so that the file which is set aside stays as it was found."""
+    copy = scratch / "damaged.db"
+    shutil.copyfile(path, copy)
+    with suppress(FileNotFoundError):
+        shutil.copyfile(f"{path}-wal", f"{copy}-wal")
+    db = _open_leniently(copy)
+    if len(_query(db, "SELECT name FROM sqlite_master WHERE type = 'table'") or ()) < len(database.TABLES):
+        db.close()
+        _graft_schema(copy, scratch / "blank.db")
+        db = _open_leniently(copy)
+    return db
+
+
+def _open_leniently(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path)
+    _query(db, "PRAGMA writable_schema = ON")  # Lets SQLite read a file that is shorter than its header says.
+    return db
+
+
+def _graft_schema(damaged: Path, blank: Path) -> None:
+    """The tables start on the same pages in every file, so a new file's header and schema fit an old one."""
+    with closing(database.connect(blank)) as db:
+        roots = {page for (page,) in db.execute("SELECT rootpage FROM sqlite_master")}
+    with blank.open("rb") as source, damaged.open("r+b") as target:
+        for number, page in enumerate(iter(lambda: source.read(database.PAGE_BYTES), b""), 1):
+            if number not in roots:
+                target.seek((number - 1) * database.PAGE_BYTES)
+                target.write(page)
+        target.seek(_PAGE_COUNT_OFFSET)
+        target.write(bytes(4))  # Zero makes SQLite go by the file's size.
+
+
+def _query(db: sqlite3.Connection, query: str, *values: int) -> list[Row] | None:
+    """None if damage is in the way."""
+    try:
+        return db.execute(query, values).fetchall()
+    except database.ERRORS as error:
+        if not database.is_damage(error):
+            raise
+        return None
 
 
 def _copy(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> None:
@@ -45,8 +85,7 @@ def _copy(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> None:
 
 
 def _is_sound(row: Row, types: list[str]) -> bool:
-    expected = {"INTEGER": int, "REAL": float | None, "TEXT": str, "BLOB": bytes}
-    if len(row) != len(types) or not all(map(isinstance, row, map(expected.__getitem__, types))):  # type: ignore[arg-type]
+    if len(row) != len(types) or not all(map(isinstance, row, map(_TYPES.__getitem__, types))):
         return False
     try:
         for value in row:
@@ -60,10 +99,7 @@ def _is_sound(row: Row, types: list[str]) -> bool:
 def _readable_rows(db: sqlite3.Connection, table: str) -> Iterator[Row]:
     def first_from(key: int) -> list[Row] | None:
         """The next row, none at the table's end, or None if the way to it is damaged."""
-        try:
-            rows = db.execute(f"SELECT * FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT 1", (key,)).fetchall()
-        except _UNREADABLE:
-            return None
+        rows = _query(db, f"SELECT * FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT 1", key)
         return rows if not rows or (isinstance(rows[0][0], int) and rows[0][0] >= key) else None
 
     key = _LOWEST_KEY

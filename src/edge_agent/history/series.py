@@ -6,6 +6,7 @@ compressed array per sensor and day. Rewriting those each minute would wear the 
 """
 
 import json
+import math
 import sqlite3
 import zlib
 from collections import defaultdict
@@ -167,9 +168,11 @@ def is_due_for_folding(db: sqlite3.Connection) -> bool:
     return bool(db.execute(query, (FOLD_AFTER_MINUTES,)).fetchone()[0])
 
 
-def expire(db: sqlite3.Connection, written_before: float) -> None:
-    """Delete a few of the days that were last written before that running time."""
-    query = "SELECT day FROM days WHERE running < ? LIMIT ?"
-    for (day,) in db.execute(query, (written_before, _DAYS_EXPIRED_AT_ONCE)).fetchall():
+def expire(db: sqlite3.Connection, running: float, retention: float) -> None:
+    """Delete a few of the days that were last written too long ago, but never leave fewer than the retention."""
+    spare = db.execute("SELECT count(*) FROM days").fetchone()[0] - math.ceil(retention / DAY)
+    limit = min(max(spare, 0), _DAYS_EXPIRED_AT_ONCE)
+    query = "SELECT day FROM days WHERE running < ? ORDER BY running LIMIT ?"
+    for (day,) in db.execute(query, (running - retention, limit)).fetchall():
         db.execute("DELETE FROM series WHERE key >= ? AND key < ?", (key(day, 0), key(day + 1, 0)))
         db.execute("DELETE FROM days WHERE day = ?", (day,))

@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Self, TypeVar
@@ -84,7 +84,7 @@ class History:
         """The rows from `start` up to, not including, `end`. An unknown sensor is missing throughout."""
         with self._transaction() as db:
             names = list(dict.fromkeys(self._sensors(db) if sensors is None else sensors))
-            fresh = self._readable(lambda: dict(series.fresh_days(db, set(names))), {})
+            fresh = dict(self._readable(lambda: list(series.fresh_days(db, set(names))), list))
             days = {number: self._rows(db, number, fresh, start, end) for number in self._days(db, start, end)}
             times = np.concatenate([np.empty(0), *days.values()])
             table = Table(times, {name: np.full(len(times), np.nan) for name in names}, zone)
@@ -159,12 +159,13 @@ class History:
                 raise UserError(f"There is no excluded span number {number}. `edge-agent exclude` lists them.")
 
     def copy_to(self, path: Path) -> None:
-        """Write a consistent, compact copy of the whole database."""
-        with self._connection(writing=False) as db:
-            db.execute("VACUUM INTO ?", (str(path),))
+        """Write a consistent copy of the whole database."""
+        with self._connection(writing=False) as db, closing(sqlite3.connect(path)) as copy:
+            db.backup(copy)
+            database.check_pages(copy)
 
     def _sensors(self, db: sqlite3.Connection) -> list[str]:
-        return list(dict.fromkeys([*series.sensor_ids(db), *self._readable(lambda: series.fresh_names(db), [])]))
+        return list(dict.fromkeys([*series.sensor_ids(db), *self._readable(lambda: series.fresh_names(db), list)]))
 
     def _days(self, db: sqlite3.Connection, start: float, end: float) -> list[int]:
         first, last = (
@@ -175,23 +176,23 @@ class History:
         return sorted({day for (day,) in folded} | {day for day in fresh if first <= day <= last})
 
     def _rows(self, db: sqlite3.Connection, number: int, fresh: dict[int, Day], start: float, end: float) -> Floats:
-        seconds = self._readable(lambda: series.load_seconds(db, number), series.empty_slots())
+        seconds = self._readable(lambda: series.load_seconds(db, number), series.empty_slots)
         if number in fresh:
             seconds = series.fill(seconds, fresh[number].seconds)
         times = number * DAY + np.arange(SLOTS) * MINUTE + seconds
         return np.asarray(times[(times >= start) & (times < end)])
 
     def _values(self, db: sqlite3.Connection, number: int, sensor: int) -> Floats:
-        return self._readable(lambda: series.load(db, number, sensor), series.empty_slots())
+        return self._readable(lambda: series.load(db, number, sensor), series.empty_slots)
 
-    def _readable(self, read: Callable[[], T], otherwise: T) -> T:
+    def _readable(self, read: Callable[[], T], otherwise: Callable[[], T]) -> T:
         try:
             return read()
-        except sqlite3.DatabaseError as error:
+        except database.ERRORS as error:
             if not database.is_damage(error):
                 raise
             self._ask_for_repair()
-            return otherwise
+            return otherwise()
 
     def _ask_for_repair(self) -> None:
         self.met_damage = True
@@ -215,7 +216,7 @@ class History:
                 self._db = database.open_state(self.state_dir) if on_disk else database.connect(":memory:")
                 self._inode = inode
             yield self._db
-        except (sqlite3.Error, UnicodeDecodeError) as error:
+        except database.ERRORS as error:
             if not database.is_damage(error):
                 raise UserError(f"{path}: {error}. Check the disk's free space and who may write here.") from None
             self._ask_for_repair()

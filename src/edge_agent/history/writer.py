@@ -23,6 +23,7 @@ class Ticket:
 
     id: int | None = None
     """None until it is stored."""
+    delivered_to: frozenset[str] = frozenset()
 
 
 class Entry(NamedTuple):
@@ -112,7 +113,7 @@ class Writer:
         series.append(self.db, frame)
         if series.is_due_for_folding(self.db):
             series.fold(self.db, head.running)
-            series.expire(self.db, head.running - self._retention)
+            series.expire(self.db, head.running, self._retention)
 
     def _check_mark(self) -> None:
         if (self._state_dir / database.DAMAGE_MARK).exists() and database.exists(self._state_dir):

@@ -35,6 +35,7 @@ def _broker_url(url: str) -> str:
     try:
         parts = urlsplit(url)
         sound = parts.scheme in _PORTS and parts.hostname and parts.port != 0
+        str(parts.hostname).encode("idna")  # As the resolver will.
         sound = sound and not (parts.path.strip("/") or parts.query or parts.fragment)
     except ValueError:
         sound = False

@@ -75,7 +75,8 @@ class Output(Listener, ABC):
 
     def send_again(self) -> None:
         """Hold the backlog until the current tick has been delivered once more."""
-        self._sent = self._acknowledged = None
+        self._sent: Live | None = None
+        self._acknowledged: Live | None = None
 
     def publish(self, live: Live) -> None:
         with self.connection.lock:
@@ -122,8 +123,7 @@ class Output(Listener, ABC):
 
     def _forget_session(self) -> None:
         self._backlog = Backlog(self.name, self._recorder, self.connection)
-        self._sent: Live | None = None
-        self._acknowledged: Live | None = None
+        self.send_again()
         self._finished: Live | None = None
         self._live_ids: set[int] = set()
         self._replay_ids: dict[int, Ticket] = {}

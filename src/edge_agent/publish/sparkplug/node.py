@@ -97,12 +97,12 @@ class EdgeNode(Output):
     def on_disconnect(self) -> None:
         super().on_disconnect()
         self._host_online = self._born = False
-        self._bd_seq = (self._bd_seq + 1) % WRAP
-        self._recorder.remember("bdSeq", self._bd_seq)
         while self._margin:
             sent_at, ticket = self._margin.pop()
             if time.monotonic() - sent_at < MARGIN_SECONDS:
                 self._recorder.mark(self.name, ticket, delivered=False)
+        self._bd_seq = (self._bd_seq + 1) % WRAP
+        self._recorder.remember("bdSeq", self._bd_seq)  # This also commits the marks.
 
     def send_live(self, live: Live) -> list[int]:
         self._born = True

@@ -1,0 +1,124 @@
+import json
+import re
+
+import jinja2
+
+from tests.publish.rig import ENERGY, EVERY_KIND, PREFIX, START
+from tests.publish.test_delivery import retained
+from tests.support import wait_until
+
+ODD_NAME = 'a/b+#% "}} {{ 7*7 }} \\ é🌱'
+MODELS = {"energy": {"target": "power_kw"}}
+
+
+def test_scalars(mosquitto, start):
+    """Each value of every kind has a topic; a missing one is `null`, and the heartbeat comes last and moves."""
+    subscriber, rig = mosquitto.subscribe(f"{PREFIX}/scalar/#"), start(mosquitto.url, mqtt={"scalars": True})
+    for number in (0, 1):
+        rig.deliver(number, {"power_kw": 3.25, "wind_speed": None, "a/b+#%": 1}, EVERY_KIND)
+    wait_until(lambda: subscriber.payloads(f"{PREFIX}/scalar/heartbeat") == [b"1", b"2"])
+    values = {m.topic.partition("/scalar/")[2]: m.payload.decode() for m in subscriber.messages}
+
+    assert subscriber.messages[-1].topic.endswith("heartbeat")
+    assert (
+        values.items()
+        >= {
+            "time": str(START + 60),
+            "readings/power_kw": "3.25",
+            "readings/wind_speed": "null",
+            "readings/a%2Fb%2B%23%25": "1.0",
+            "energy/now/interval": "0",
+            "energy/now/posterior/1": "0.25",
+            "energy/now/flags": "none",
+            "air/60min/inside_temperature/value": "21.5",
+            "crop/now/weight/value": "null",
+            "crop/now/flags": "clock,provisional",
+            "mould/now/state": "high",
+            "mould/now/posterior/low": "0.4",
+            "demand/projected_kw": "33.5",
+            "alerts/sensor_dead": "active",
+        }.items()
+    )
+    assert not any("/scalar/" in topic for topic in retained(mosquitto))
+
+
+def the_config(held):
+    ((topic, payload),) = [item for item in held.items() if item[0].startswith("homeassistant/")]
+    assert re.fullmatch(r"homeassistant/device/[\w-]+/config", topic, re.ASCII)
+    return json.loads(payload)
+
+
+def names(config):
+    return {component.get("name") for component in config["components"].values()}
+
+
+def test_discovery(mosquitto, start):
+    """One retained device describes entities whose templates give the published values."""
+    start(mosquitto.url, homeassistant={}).deliver(0, {"power_kw": 3.25, "wind_speed": None, ODD_NAME: 5}, EVERY_KIND)
+    held = retained(mosquitto)
+    config = the_config(held)
+    entities = {component["name"]: component for component in config["components"].values()}
+    states = {
+        name: jinja2.Template(entity["value_template"]).render(value_json=json.loads(held[entity["state_topic"]]))
+        for name, entity in entities.items()
+    }
+
+    assert held[config["availability_topic"]] == b"online"
+    assert config["device"]["identifiers"]
+    assert config["origin"]["name"]
+    assert len({entity["unique_id"] for entity in entities.values()}) == len(config["components"])
+    assert (
+        states.items()
+        >= {
+            "Power kw": "3.25",
+            "Wind speed": "None",
+            ODD_NAME.capitalize(): "5",
+            "Energy now expected": "3.1",
+            "Air 60min inside temperature value": "21.5",
+            "Crop now weight value": "None",
+            "Mould now state": "high",
+            "Demand mean kw": "31.0",
+            "Peak likely": "OFF",
+            "Sensor dead": "ON",
+            "Sensor drift": "None",
+        }.items()
+    )
+    power = {"device_class": "power", "unit_of_measurement": "kW", "state_class": "measurement", "expire_after": 180}
+    assert entities["Power kw"].items() >= power.items()
+    assert "state_class" not in entities["Mould now state"]
+
+
+def test_removed_entities(mosquitto, start):
+    """A removed model's entities are sent with their platform alone and then left out; a silent model's stay."""
+    rig = start(mosquitto.url, homeassistant={}, models=MODELS)
+    rig.deliver(0, others={"energy/now": ENERGY, "old/now": ENERGY})
+    rig.stop()
+    subscriber = mosquitto.subscribe("homeassistant/#")
+    start(mosquitto.url, homeassistant={}, models=MODELS).deliver(1, others={})
+    wait_until(lambda: len(subscriber.messages) == 3)
+    before, removal, after = (json.loads(message.payload) for message in subscriber.messages)
+
+    gone = before["components"].keys() - after["components"].keys()
+    assert {before["components"][key]["name"][:7] for key in gone} == {"Old now"}
+    assert all(removal["components"][key] == {"platform": "sensor"} for key in gone)
+    assert "Energy now expected" in names(after)
+
+
+def test_turning_discovery_off_removes_the_device(mosquitto, start):
+    """Without the section, the retained config is cleared."""
+    rig = start(mosquitto.url, homeassistant={})
+    rig.deliver(0)
+    rig.stop()
+    assert the_config(retained(mosquitto))
+    start(mosquitto.url).deliver(1)
+
+    assert not any(topic.startswith("homeassistant/") for topic in retained(mosquitto))
+
+
+def test_discovery_survives_a_broker_restart(mosquitto, start):
+    """A broker that lost its retained messages gets the config again."""
+    start(mosquitto.url, homeassistant={}).deliver(0)
+    mosquitto.stop()
+    subscriber = mosquitto.start().subscribe("homeassistant/#")
+
+    assert "Power kw" in names(json.loads(wait_until(lambda: subscriber.messages)[0].payload))
