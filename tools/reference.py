@@ -101,7 +101,9 @@ def type_of(field, settings=False):
 
 def table(header, body):
     lines = [header, ["---"] * len(header), *body]
-    return "\n".join("| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in line) + " |" for line in lines)
+    return "\n".join(
+        "| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in line) + " |" for line in lines
+    )
 
 
 def command_page():

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, tzinfo
 from functools import cache
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,9 @@ def get_zone(name: str) -> tzinfo:
             return datetime.strptime(name, "%z").tzinfo or UTC
         return ZoneInfo(name)
     except (ValueError, OSError, ZoneInfoNotFoundError):
+        for known in available_timezones():
+            if known.lower() == name.lower() and known != name:
+                return ZoneInfo(known)
         raise UserError(
             f'{name!r} is not a time zone. Use a name such as "Europe/Madrid" or an offset such as "+01:00".'
         ) from None

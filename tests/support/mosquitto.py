@@ -85,6 +85,10 @@ class Subscriber:
     def json(self, topic):
         return [json.loads(payload) for payload in self.payloads(topic) if payload]
 
+    def publish(self, topic, payload):
+        if self._client.is_connected():
+            self._client.publish(topic, payload)
+
     def close(self):
         self._client.disconnect()
         self._client.loop_stop()

@@ -69,7 +69,7 @@ class Agent:
         site, parts, trusted = self.site, self._parts, self._watch.trusted
         if site.web:
             self._start_page()
-        self.delivery = Delivery(site, self._recorder)
+        self.delivery = Delivery(site, self._recorder, self._clock)
         self.delivery.start()
         parts.callback(self.delivery.stop)
         self.collector = Collector(site, site.mqtt, site.mqtt.client_id_of(site.site.name), self._clock)
@@ -100,9 +100,12 @@ class Agent:
         roster = load_roster(site)
         try:
             self._restart_parts(site, roster)
-        except Exception:
-            self._restart_parts(*before)
-            raise
+        except Exception as error:
+            try:
+                self._restart_parts(*before)
+            except Exception as second:  # Half a daemon must not go on looking well.
+                raise RuntimeError("Neither the new settings nor the old ones start.") from second
+            raise UserError(str(error)) from error
 
     def _restart_parts(self, site: Site, roster: Roster) -> None:
         self._parts.close()

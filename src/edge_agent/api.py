@@ -1,0 +1,88 @@
+"""The library: the commands' jobs, one call each.
+
+Imports happen inside the functions, because the daemon imports this package too and must not pay for them.
+"""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from edge_agent.analysis.evaluation import Evaluation
+    from edge_agent.analysis.sensors import Selection
+    from edge_agent.models.base import Model
+    from edge_agent.models.recipe import Recipe
+    from edge_agent.table import Table
+
+File = str | PathLike[str]
+Files = File | Sequence[File]
+
+
+def read(files: Files, **options: Any) -> "Table":
+    """Users' files as one table. The options are those of `ReadOptions`. What is dropped or assumed is a warning."""
+    from edge_agent.files.options import ReadOptions
+    from edge_agent.files.reader import read_tables
+
+    paths = [Path(files)] if isinstance(files, str | PathLike) else [Path(file) for file in files]
+    return read_tables(paths, ReadOptions(**options), warnings.warn)
+
+
+def train(
+    data: "Table | Files", target: str | Sequence[str], *, timezone: str | None = None, **settings: Any
+) -> "Model":
+    """Train a model. The settings are the keys of a site file's `[models.NAME]`, such as `kind` and `edges`."""
+    from edge_agent.models import kinds
+
+    recipe = kinds.make_recipe(target=target, **settings)
+    return kinds.train(_table(data, timezone, recipe), recipe)
+
+
+def load(file: File) -> "Model":
+    """Read and check a model file, or a risk network in TOML."""
+    from edge_agent.models import kinds
+
+    return kinds.load(file)
+
+
+def evaluate(
+    data: "Table | Files",
+    target: str | Sequence[str],
+    *,
+    test_from: str | None = None,
+    timezone: str | None = None,
+    **settings: Any,
+) -> "Evaluation":
+    """Train on the earlier days, and score on the later ones beside the baselines."""
+    from edge_agent.analysis import evaluation
+    from edge_agent.models import kinds
+
+    recipe = kinds.make_recipe(target=target, **settings)
+    return evaluation.evaluate(_table(data, timezone, recipe), recipe, test_from)
+
+
+def select_sensors(data: "Table | Files", *, timezone: str | None = None, **options: Any) -> "Selection":
+    """Which sensors to keep, and which of them stands in for each of the rest."""
+    from edge_agent.analysis import sensors
+
+    return sensors.select_sensors(_table(data, timezone), **options)
+
+
+def query(
+    network: File, target: str, evidence: Mapping[str, str | float | None] | None = None, *, horizon: int | None = None
+) -> dict[str, float]:
+    """The exact probability of each state of a node, in a TOML, BIF or XMLBIF network or a textbook energy model."""
+    from edge_agent.models import risk
+
+    return risk.query(network, target, evidence, horizon=horizon)
+
+
+def _table(data: "Table | Files", timezone: str | None, recipe: "Recipe | None" = None) -> "Table":
+    from dataclasses import replace
+
+    from edge_agent.files.names import match_columns
+    from edge_agent.table import Table
+
+    table = replace(data, zone=timezone or data.zone) if isinstance(data, Table) else read(data, timezone=timezone)
+    return match_columns(table, (*recipe.target, *(recipe.inputs or ()))) if recipe else table

@@ -1,0 +1,172 @@
+"""A site that trains itself, run in lock-step with real training processes."""
+
+import shutil
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from structlog.testing import capture_logs
+
+from edge_agent.daemon import training
+from edge_agent.daemon.shelf import Shelf
+from edge_agent.models import kinds
+from edge_agent.models.base import Card, Score
+from edge_agent.mqtt.settings import BrokerSettings
+from edge_agent.simulator.devices import Devices
+from edge_agent.simulator.greenhouse import START
+from edge_agent.simulator.lockstep import lock_step
+from edge_agent.simulator.wiring import exact_wiring
+from edge_agent.times import DAY, HOUR
+from tests.support import invoke
+
+SELF_TRAINED = {"target": "power_kw", "classifier": "nb"}
+EVENING = START + 6 * DAY + 23 * HOUR
+
+
+@pytest.fixture
+def running(mosquitto, tmp_path, monkeypatch):
+    monkeypatch.setattr("edge_agent.advice.advisor.recipes", lambda *_: {})  # The alerts' models only add time.
+
+    @contextmanager
+    def running(table, start, end, model=SELF_TRAINED):
+        with Devices(exact_wiring(list(table.columns), "row"), BrokerSettings(url=mosquitto.url)) as devices:
+            settings = devices.site_sections() | {"site": {"name": "test"}, "models": {"energy": model}}
+            with lock_step(devices, settings, table.between(end=end), start, tmp_path / "state") as run:
+                yield run
+
+    return running
+
+
+def health(tick):
+    return tick.messages["health"]["models"]["energy"]
+
+
+def changes(values):
+    return [value for before, value in zip([object(), *values], values, strict=False) if value != before]
+
+
+def site_file(folder):
+    path = folder / "site.toml"
+    path.write_text(
+        '[site]\nname = "test"\n[mqtt]\nurl = "mqtt://127.0.0.1"\n[sensors.power_kw]\nmqtt = { topic = "meter" }\n'
+        '[models.energy]\ntarget = "power_kw"\n'
+    )
+    return path
+
+
+def test_from_nothing_it_learns_predicts_retrains_nightly_and_scores_itself(running, season, tmp_path):
+    """Three days of data give the first model, each night gives another, and `edges` pins what was found."""
+    with running(season, START, START + 4.5 * DAY) as run, capture_logs() as events:
+        ticks = list(run.ticks())
+
+    assert changes([health(tick)["state"] for tick in ticks]) == ["learning", "predicting"]
+    assert health(ticks[96])["days_needed"] == pytest.approx(2, abs=0.05)
+    first = next(tick for tick in ticks if "energy/now" in tick.messages)
+    assert first.frame.time - START == pytest.approx(3 * DAY, abs=HOUR)
+    assert "provisional" in first.messages["energy/now"]["flags"]
+    assert sum(event["event"] == "training" for event in events) == 3
+    assert health(ticks[-1])["model"] != health(first)["model"]
+    score = health(ticks[-1])["scores"]["now"]
+    assert score["count"] == sum("energy/now" in tick.messages for tick in ticks)
+    assert score["loss"] < score["baseline_loss"]
+    edges = list(ticks[-1].messages["energy/now"]["edges"])
+    assert invoke("edges", "-c", site_file(tmp_path)).stdout == f"edges = {edges}\n"
+
+
+def test_a_rollback_reaches_the_running_daemon(running, season, tmp_path):
+    """The previous model is back within two ticks, and stays."""
+    with running(season, EVENING, EVENING + 6 * HOUR) as run:
+        ticks = run.ticks()
+        ids = [health(next(ticks))["model"] for _ in range(16)]
+        assert ids[0] != ids[-1]
+
+        assert ids[0] in invoke("rollback", "-c", site_file(tmp_path)).stdout
+
+        assert {health(tick)["model"] for tick in list(ticks)[1:]} == {ids[0]}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "said"),
+    [("TIME_LIMIT", 0.001, "time limit"), ("sys.executable", shutil.which("false"), "code 1")],
+)
+def test_a_crash_or_time_out_in_training_changes_nothing(running, season, tmp_path, monkeypatch, name, value, said):
+    """The old model goes on, and `health` says what happened."""
+    with running(season, EVENING, EVENING + 4 * HOUR) as run:
+        before = Shelf(tmp_path / "state", "energy").current.read_bytes()
+        monkeypatch.setattr(f"edge_agent.daemon.training.{name}", value)
+
+        last = list(run.ticks())[-1]
+
+    assert health(last)["state"] == "predicting"
+    assert said in health(last)["detail"]
+    assert Shelf(tmp_path / "state", "energy").current.read_bytes() == before
+
+
+def test_a_changed_site_file_or_a_damaged_model_is_retrained_at_once(running, season, tmp_path):
+    """A removed sensor, new edges and a torn model file all lead to a model that fits."""
+    shelf = Shelf(tmp_path / "state", "energy")
+
+    def first_prediction(table, hours, model=SELF_TRAINED):
+        with running(table, EVENING + hours * HOUR, EVENING + DAY, model) as run:
+            return next(run.ticks()).messages["energy/now"]
+
+    first_prediction(season, 0)
+    assert "radiation" in kinds.load(shelf.current).card.inputs
+    assert not first_prediction(season.select(["heating_pump", "power_kw"]), 0.5)["missing"]
+    assert list(first_prediction(season, 1, SELF_TRAINED | {"edges": [2, 5]})["edges"]) == [2, 5]
+    shelf.current.write_bytes(shelf.current.read_bytes()[:100])
+    assert first_prediction(season, 1.5)["model"] == kinds.load(shelf.current).id
+
+
+def test_a_given_model_that_loses_is_flagged_and_never_replaced(running, season, model_file):
+    """After a rewiring that inverts a pump, a day of live scores sets `unreliable` and its alert."""
+    rewired = replace(season, columns=season.columns | {"heating_pump": 1 - season.columns["heating_pump"]})
+    before = model_file.read_bytes()
+
+    with running(rewired, EVENING, EVENING + 1.5 * DAY, {"file": model_file}) as run:
+        first, *_, last = run.ticks()
+
+    assert "unreliable" not in first.messages["energy/now"]["flags"]
+    assert "unreliable" in last.messages["energy/now"]["flags"]
+    assert last.messages["alerts"]["model_unreliable"]["state"] == "active"
+    assert model_file.read_bytes() == before
+
+
+def test_lags_are_warm_after_a_restart_and_an_untrusted_clock_is_flagged(running, season, model_file):
+    """The first tick after a restart equals `predict`; after a step back the predictions say `clock`."""
+    model, table = kinds.load(model_file), season.between(end=EVENING + 1)
+    with running(season.between(EVENING - 2 * DAY), EVENING - 2 * DAY, EVENING, {"file": model_file}) as run:
+        list(run.ticks())
+
+    with running(season.between(EVENING), EVENING, EVENING + HOUR, {"file": model_file}) as run:
+        warm = next(run.ticks())
+        run.clock.is_synchronised = False
+        run.clock.step(-400 * DAY)
+        stepped = run.agent.tick(run.clock.time())
+
+    expected = [column[-1] for name, column in model.predict_table(table)[60].items() if name.startswith("p")]
+    np.testing.assert_allclose(warm.messages["energy/60min"]["posterior"], expected, atol=1e-12)
+    assert "clock" in stepped.messages["energy/60min"]["flags"]
+    assert stepped.messages["health"]["clock"] == {"synchronised": False, "trusted": False}
+
+
+def card(loss, trained_to=START):
+    score = Score(target="kw", horizon_min=0, metric="log loss", loss=loss, baselines={"commonest": 1}, days=3)
+    return Card(
+        kind="energy", targets=["kw"], inputs=[], horizons=[0], zone="UTC", trained_to=trained_to, scores=[score]
+    )
+
+
+@pytest.mark.parametrize(
+    ("current", "candidate", "is_kept"),
+    [
+        (card(0.5), card(2), True),
+        (card(0.5), card(1.1), False),
+        (card(2), card(2), False),
+        (card(0.5, trained_to=START - 8 * DAY), card(2), False),
+    ],
+)
+def test_only_a_clear_loser_is_turned_down_and_only_for_a_fresh_winner(current, candidate, is_kept):
+    """An old or equally bad model doesn't block its successor."""
+    assert training.should_keep(current, candidate, START + DAY) == is_kept

@@ -1,0 +1,210 @@
+"""The real `edge-agent run`, against Mosquitto and a raw-byte device."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from edge_agent.times import parse_time
+from tests.support import command, edge_agent, invoke, wait_until
+from tests.support.modbus import Device
+from tests.support.mosquitto import Mosquitto
+
+TOPIC = "greenhouse/north/"
+
+
+@pytest.fixture
+def device():
+    with Device() as device:
+        yield device.set(1, "input", 0, [1, 0, 250, 63])
+
+
+def write_site(folder, broker, device, model_file, more=""):
+    sensors = "".join(
+        f'[sensors.{name}]\nmodbus = {{ bus = "plc", unit = 1, table = "input", address = {n}, type = "int16" }}\n'
+        for n, name in enumerate(["heating_pump", "irrigation_pump", "radiation"])
+    )
+    path = folder / "site.toml"
+    path.write_text(
+        f'[site]\nname = "north"\nperiod = "1s"\n[mqtt]\nurl = "{broker.url}"\n[buses.plc]\nurl = "{device.url}"\n'
+        f'{sensors}[models.energy]\nkind = "energy"\nfile = "{model_file}"\n{more}'
+    )
+    return path
+
+
+@pytest.fixture
+def site(tmp_path, mosquitto, device, model_file):
+    return write_site(tmp_path, mosquitto, device, model_file)
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts daemons that log to daemon.log, and kills what is left of them."""
+    daemons = []
+
+    def start(site, program=None, **environment):
+        with (tmp_path / "daemon.log").open("a") as log:
+            arguments = program or command("run", "-c", site)
+            daemons.append(subprocess.Popen(arguments, stderr=log, env=os.environ | environment))
+        return daemons[-1]
+
+    yield start
+    for daemon in daemons:
+        daemon.kill()
+        daemon.wait()
+
+
+def events(folder):
+    return [json.loads(line) for line in (folder / "daemon.log").read_text().split("\n")[:-1]]
+
+
+def next_message(subscriber, topic):
+    seen = len(subscriber.json(TOPIC + topic))
+    return wait_until(lambda: subscriber.json(TOPIC + topic)[seen:])[0]
+
+
+def test_it_publishes_logs_and_stops_cleanly(site, start, mosquitto, tmp_path):
+    """Readings and predictions flow, each tick logs one JSON event, and SIGTERM says goodbye."""
+    subscriber = mosquitto.subscribe()
+    daemon = start(site)
+    prediction = wait_until(lambda: [p for p in subscriber.json(TOPIC + "energy/now") if not p["missing"]])[0]
+    assert invoke("healthcheck", "--wait", "-c", site).exit_code == 0
+
+    daemon.terminate()
+
+    assert daemon.wait(30) == 0
+    wait_until(lambda: subscriber.payloads(TOPIC + "status") == [b"online", b"offline"])
+    assert subscriber.json(TOPIC + "readings")[-1]["values"] == {
+        "heating_pump": 1,
+        "irrigation_pump": 0,
+        "radiation": 250,
+    }
+    assert sum(prediction["posterior"]) == pytest.approx(1)
+    assert parse_time(prediction["expires"]) - parse_time(prediction["time"]) == 3
+    assert "simulated" not in prediction["flags"]
+    logged = [event["time"] for event in events(tmp_path) if event["event"] == "tick"]
+    assert len(logged) == len(set(logged))
+    assert prediction["time"] in logged
+    assert invoke("healthcheck", "-c", site).exit_code == 1
+
+
+def test_an_absent_broker_and_device_are_waited_for(tmp_path, start, device, model_file):
+    """It ticks without either, and when they come the earlier ticks follow as backlog."""
+    broker = Mosquitto(tmp_path)
+    site = write_site(tmp_path, broker, device, model_file)
+    device.stop()
+    daemon = start(site)
+    wait_until(lambda: sum(event["event"] == "tick" for event in events(tmp_path)) >= 2)
+
+    daemon.send_signal(signal.SIGSTOP)  # So that the subscriber is there first.
+    with broker:
+        subscriber = broker.subscribe()
+        device.start()
+        daemon.send_signal(signal.SIGCONT)
+
+        wait_until(lambda: any(not readings["missing"] for readings in subscriber.json(TOPIC + "readings")))
+        first = wait_until(lambda: subscriber.json(TOPIC + "backlog/energy/now"))[0]
+    assert first["quality"] == "blind"
+
+
+def test_field_fault_10_a_reload_never_stops_the_polling(site, start, mosquitto, tmp_path):
+    """SIGHUP takes up an unchanged or changed file, and a broken or unstartable one leaves the old one running."""
+    subscriber = mosquitto.subscribe()
+    daemon = start(site)
+    sound = site.read_text()
+    next_message(subscriber, "readings")
+
+    def reload(text):
+        def answers():
+            return [event for event in events(tmp_path) if event["event"].startswith("reload")]
+
+        before = len(answers())
+        site.write_text(text)
+        daemon.send_signal(signal.SIGHUP)
+        answer = wait_until(lambda: answers()[before:])[0]
+        next_message(subscriber, "readings")
+        return answer, wait_until(lambda: (r := next_message(subscriber, "readings"))["values"]["radiation"] and r)
+
+    assert reload(sound)[0]["event"] == "reloaded"
+    assert "perod" in reload(sound.replace("period", "perod"))[0]["error"]
+    assert "refused" in reload(f'{sound}[web]\nlisten = "127.0.0.1:{mosquitto.port}"\n')[0]["event"]
+    added = '[sensors.fan]\nmodbus = { bus = "plc", unit = 1, table = "input", address = 3, type = "int16" }\n'
+    assert reload(sound + added)[1]["values"]["fan"] == 63
+
+
+def test_field_fault_23_a_second_daemon_refuses_and_a_killed_one_leaves_its_will(site, start, mosquitto):
+    """One state folder has one daemon, and the lock dies with it."""
+    subscriber = mosquitto.subscribe()
+    daemon = start(site)
+    next_message(subscriber, "readings")
+
+    second = edge_agent("run", "-c", site, timeout=60)
+
+    assert second.returncode == 2
+    assert "state" in second.stderr
+    daemon.kill()
+    wait_until(lambda: subscriber.payloads(TOPIC + "status") == [b"online", b"offline"])
+    start(site)
+    wait_until(lambda: subscriber.payloads(TOPIC + "status")[-1] == b"online")
+
+
+def test_systemd_hears_of_readiness_and_of_each_tick(site, start, tmp_path):
+    """READY comes first, with a watchdog time that fits the period; then ticks feed the watchdog."""
+    address = f"edge-agent-test-{os.getpid()}"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind("\0" + address)
+        systemd.settimeout(30)
+
+        start(site, NOTIFY_SOCKET="@" + address)
+
+        assert [systemd.recv(100) for _ in range(2)] == [b"READY=1\nWATCHDOG_USEC=20000000", b"WATCHDOG=1"]
+
+
+def test_the_running_daemon_imports_no_heavy_library(site, start, mosquitto, tmp_path):
+    """Tables, plots and encoders stay out of the process."""
+    script = (
+        "import sys, atexit; from edge_agent.cli.main import main; "
+        f"atexit.register(lambda: open({str(tmp_path / 'modules')!r}, 'w').write(' '.join(sys.modules))); main()"
+    )
+    subscriber = mosquitto.subscribe()
+    daemon = start(site, [sys.executable, "-c", script, "run", "-c", site])
+    next_message(subscriber, "energy/now")
+
+    daemon.terminate()
+
+    daemon.wait(30)
+    loaded = set((tmp_path / "modules").read_text().split())
+    assert "pymodbus" in loaded
+    assert not loaded & {"pandas", "matplotlib", "jinja2", "google.protobuf", "prometheus_client", "amqtt", "scipy"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("period", "perod", "site.perod"),
+        ('"1s"', "60", "needs a unit"),
+        ('"1s"', '"1s', "line 3"),
+        ("models.energy", "models.health", "fixed topic"),
+        ('kind = "energy"', 'kind = "enrgy"', "Did you mean 'energy'"),
+        ('kind = "energy"', 'kind = "climate"', 'kind = "energy"'),
+        ('kind = "energy"', 'target = "radiation"', "predicts power_kw"),
+        ('kind = "energy"', "edges = [1, 2]", "already trained"),
+        ("_pump]", "_pomp]", "heating_pump, irrigation_pump"),
+        ("energy.npz", "absent.npz", "no such model file"),
+    ],
+)
+def test_a_mistyped_site_file_gets_one_clear_message(tmp_path, device, model_file, old, new, said):
+    """`check` exits 2 and names the cause."""
+    site = write_site(tmp_path, Mosquitto(tmp_path), device, model_file)
+    assert invoke("check", "-c", site).exit_code == 0
+    site.write_text(site.read_text().replace(old, new))
+
+    result = invoke("check", "-c", site)
+
+    assert result.exit_code == 2
+    assert said in result.stderr
+    assert not (tmp_path / "state").exists()
