@@ -60,12 +60,11 @@ class Classifier:
         """log P(class, observed inputs) for one row. The codes are trusted to be in range."""
         states = [1, *codes]
         rows = self._strides.dot(states)
-        total: Floats
-        if MISSING not in states:
-            total = self._ones.dot(self._logs.take(rows, 0))
-            return total
-        direct, plans = self._route(sum([bit for bit, code in zip(self._bits, codes, strict=True) if code < 0]))
-        total = self._ones.dot(self._logs.take(rows * direct, 0))
+        plans: Sequence[Plan] = ()
+        if MISSING in states:
+            direct, plans = self._route(sum([bit for bit, code in zip(self._bits, codes, strict=True) if code < 0]))
+            rows *= direct
+        total: Floats = self._ones.dot(self._logs.take(rows, 0))
         for plan in plans:
             total += plan.log_sum(states)
         return total

@@ -69,7 +69,7 @@ class Engine:
         ruled_out = network.can_be_ruled_out
         counting = network.holders[target] | bit_set([node for node in evidence if ruled_out[node][evidence[node]]])
         total = np.zeros(network.sizes[target])
-        states = {**evidence, target: slice(None)}
+        states: dict[int, int | slice] = {**evidence, target: slice(None)}
         with np.errstate(divide="ignore"):
             for owner in members(direct & counting):
                 total += np.log(network.tables[owner][tuple([states[node] for node in network.families[owner]])])

@@ -1,6 +1,7 @@
 """Updating a network's tables with observed cases, its present numbers being the prior."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.bayes.classifier import Classifier
 from edge_agent.bayes.inference import TooWide
@@ -46,7 +47,7 @@ def refine(network: Network, cases: Codes, prior_weight: float) -> Network:
     return Network(network.parents, tables)
 
 
-def _completions(network: Network, node: int, cases: Codes, used: Codes) -> tuple[Codes, Codes]:
+def _completions(network: Network, node: int, cases: Codes, used: NDArray[np.bool_]) -> tuple[Codes, Codes]:
     """Every way to fill the gaps in a node's family: which case each comes from, and its codes."""
     origins = np.flatnonzero(used)
     rows = cases[origins]

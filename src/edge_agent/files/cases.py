@@ -18,6 +18,7 @@ from edge_agent.files.sheets import Sheet, open_sheets
 from edge_agent.table import Ints
 
 _UNKNOWN = ("", "?", "-", "*", "na", "n/a", "#n/a", "nan", "null", "unknown")
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def read_cases(path: Path, variables: Sequence[Variable], note: Note = ignore) -> Ints:
@@ -30,6 +31,8 @@ def read_cases(path: Path, variables: Sequence[Variable], note: Note = ignore) -
     for row, end in sheet.rows():
         if row == header:
             in_body = True
+        elif in_body and row and row[0].casefold().rstrip(":") in _SUMMARIES and 0 not in columns.values():
+            note(f"{sheet.name}: The row {row[0]!r} is not a case, and is left out.")
         elif in_body and any(row):
             cells = [*row, *[""] * len(header)]
             try:
