@@ -1,31 +1,42 @@
-"""Training the `auto` classifier: its inputs, its rows, and its calibration on later days."""
+"""Training the `auto` classifier: its inputs, the weight of each row, and its calibration on later days."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import pairwise, product
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from edge_agent.features.inputs import Input
 from edge_agent.models.energy import boosting
-from edge_agent.models.energy.boosting import Examples
-from edge_agent.models.energy.committee import METER_FRESH, Committee, calibrated
-from edge_agent.models.validation import later_days, log_losses
-from edge_agent.table import Floats, Ints
+from edge_agent.models.energy.committee import METER_FRESH, Committee, Committees, floored
+from edge_agent.models.energy.lesson import Lesson, Rows, Trial
+from edge_agent.models.energy.predictor import Predictor
+from edge_agent.models.validation import log_losses
+from edge_agent.table import Floats, Ints, Mask
 from edge_agent.times import DAY, HOUR, MINUTE
 
 MAX_ROWS = 16_000
-HALF_LIFE_DAYS = 10
-OLD_WEIGHT = 0.3
+HALF_WEIGHT_DAYS = 3
+OLD_WEIGHT = 0.01
+"""What the oldest rows still weigh beside today's, so that last winter is not forgotten."""
 WEEKDAY_AFTER_DAYS = 14
-
-_SCALES = (0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.25, 1.4, 1.6, 2.0)
-_FLOORS = (0.001, 0.003, 0.01, 0.03)
-TRUST_DAYS = 5.0
+STANDARD_ERRORS = 2
+"""By which a setting must beat the default, over the later days, to replace it."""
 
 
-def inputs_for(sensors: Sequence[str], target: str, horizon_min: int, step: float, days: int) -> list[Input]:
-    """Each sensor and how it is moving, and the clock. A forecast adds the meter's past."""
+class Setting(NamedTuple):
+    members: int
+    floor: float
+
+
+_DEFAULT = Setting(80, boosting.DEFAULT_FLOOR)
+_SIZES = range(40, boosting.MAX_MEMBERS + 1, 20)
+_SETTINGS = [Setting(*pair) for pair in product(_SIZES, (0.001, 0.003, boosting.DEFAULT_FLOOR, 0.03))]
+
+
+def inputs_for(sensors: Sequence[str], target: str, horizon_min: int, step: float, days: float) -> list[Input]:
+    """Each sensor and how it is moving, and the clock. A forecast adds the meter, and the same time a day before."""
     ahead = horizon_min * MINUTE
     inputs = [Input("hour", "", ahead)]
     if days >= WEEKDAY_AFTER_DAYS:
@@ -34,83 +45,76 @@ def inputs_for(sensors: Sequence[str], target: str, horizon_min: int, step: floa
         inputs += [Input("value", sensor), Input("change", sensor, max(20 * MINUTE, step))]
         inputs += [Input("excess", sensor, span) for span in (HOUR, DAY) if span > step]
     if ahead:
-        inputs += [Input("value", target), Input("value", target, DAY - ahead)]
+        inputs += [Input("value", target), *(Input("value", name, DAY - ahead) for name in (target, *sensors))]
         inputs += [Input("mean", target, span) for span in (METER_FRESH, HOUR, 4 * HOUR, DAY) if span > step]
         inputs += [Input("change", target, span) for span in (max(30 * MINUTE, step), DAY)]
     return list(dict.fromkeys(inputs))
 
 
-def sample_rows(rows: Ints, days: Ints, step: float) -> tuple[Ints, Floats]:
-    """At most about `MAX_ROWS` of the rows, so that training takes as long on ten years as on two months.
+def sample(days: Ints) -> tuple[Mask, Floats]:
+    """At most about `MAX_ROWS` rows, so that ten years take as long to learn as two months.
 
-    Each comes with the number of five-minute rows that it stands for, up to 1. Recent days are sampled more densely.
+    Recent days are sampled more densely. Each row kept comes with the number that it stands for.
     """
-    recency = _recency(days)
-    chance = (recency * MAX_ROWS / recency.sum()).clip(max=1) if len(rows) > MAX_ROWS else np.ones(len(rows))
-    kept = np.random.default_rng(0).random(len(rows)) < chance
-    return rows[kept], 1 / chance[kept]
+    chances = np.ones(len(days))
+    if len(days) > MAX_ROWS:
+        recency = _recency(days)
+        chances = (recency * MAX_ROWS / recency.sum()).clip(max=1)
+    kept = np.random.default_rng(0).random(len(days)) < chances
+    return kept, 1 / chances[kept]
 
 
-def weighted(values: Floats, labels: Ints, stands_for: Floats, days: Ints, step: float) -> Examples:
-    weights = stands_for * _recency(days)
-    worth = min(len(labels), stands_for.sum() * step / (5 * MINUTE))
-    return Examples(values, labels, weights * worth / weights.sum())
+def fit(lesson: Lesson, report: Callable[[int, float], None]) -> tuple[Predictor, dict[int, Trial]]:
+    inputs = lesson.features.inputs
+    usual, unmetered, trials = [], {}, {}
+    for place, (horizon, columns) in enumerate(lesson.columns.items()):
+        rows, setting = lesson.rows(horizon), _DEFAULT
+        report(horizon, place / len(lesson.columns))
+        if split := rows.split(horizon):
+            earlier, later = split
+            setting, posteriors = _try_out(_grow(lesson, columns, earlier, boosting.MAX_MEMBERS), later)
+            trials[horizon] = Trial(earlier.without_values(), later.without_values(), posteriors)
+        report(horizon, (place + 0.5) / len(lesson.columns))
+        usual.append(replace(_grow(lesson, columns, rows, setting.members), floor=setting.floor))
+        if horizon:
+            others = [column for column in columns if inputs[column].sensor != lesson.target]
+            unmetered[place] = _grow(lesson, others, rows, _DEFAULT.members)
+    return Committees(inputs, lesson.target, usual, unmetered), trials
+
+
+def _grow(lesson: Lesson, columns: Sequence[int], rows: Rows, members: int) -> Committee:
+    weights = rows.stands_for * _recency(rows.days)
+    # Rows a minute apart tell little more than rows five minutes apart.
+    worth = min(len(weights), rows.stands_for.sum() * lesson.step / (5 * MINUTE))
+    examples = boosting.Examples(rows.values, rows.then, weights * worth / weights.sum())
+    return boosting.grow(lesson.features.inputs, columns, lesson.target, lesson.edges, examples, members)
 
 
 def _recency(days: Ints) -> Floats:
     """Age counts recorded days, so that a long outage doesn't make everything before it old."""
     recorded = np.cumsum(np.diff(days, prepend=days[0]) > 0)
-    return np.asarray(OLD_WEIGHT + 0.5 ** ((recorded[-1] - recorded) / HALF_LIFE_DAYS))
+    return np.asarray(OLD_WEIGHT + 1 / (1 + (recorded[-1] - recorded) / HALF_WEIGHT_DAYS))
 
 
-def calibrate(committee: Committee, trials: Sequence[tuple[Floats, Floats, Ints]], days: int) -> Committee:
-    """Set the weight and floor that did best in trials of (scores, log prior, labels) on unseen days.
+def _try_out(committee: Committee, later: Rows) -> tuple[Setting, Floats]:
+    """The setting that the later days favour, and posteriors for those days that are fair to score.
 
-    A few days can mislead, so the defaults count for `TRUST_DAYS`.
+    Each day is answered with the setting that the days before it favoured.
     """
-    if not trials:
-        return committee
-    evidence = np.concatenate([scores - log_prior for scores, log_prior, _ in trials])
-    start = np.concatenate([np.broadcast_to(log_prior, scores.shape) for scores, log_prior, _ in trials])
-    labels = np.concatenate([labels for *_, labels in trials])
-
-    def loss(setting: tuple[float, float]) -> float:
-        return float(log_losses(calibrated(start + setting[0] * evidence, setting[1]), labels).mean())
-
-    scale, floor = min(product(_SCALES, _FLOORS), key=loss)
-    trust = days / (days + TRUST_DAYS)
-    return replace(
-        committee, weight=committee.weight * scale**trust, floor=floor**trust * committee.floor ** (1 - trust)
-    )
+    pooled = {members: replace(committee.first(members), floor=0).posteriors(later.values) for members in _SIZES}
+    answers = np.array([floored(pooled[members], floor) for members, floor in _SETTINGS])
+    day_of_row = np.unique(later.days, return_inverse=True)[1]
+    losses = np.array([np.bincount(day_of_row, log_losses(each, later.then)) for each in answers])
+    losses /= np.bincount(day_of_row)
+    favoured = np.array([_favoured(losses[:, :days]) for days in range(losses.shape[1] + 1)])
+    return _SETTINGS[favoured[-1]], answers[favoured[day_of_row], np.arange(len(day_of_row))]
 
 
-def fit(
-    inputs: Sequence[Input],
-    columns: Sequence[int],
-    target: str,
-    rows: tuple[Floats, Ints, Floats, Ints],
-    step: float,
-    classes: int,
-) -> tuple[Committee, Floats | None]:
-    """A calibrated committee, and the posteriors for the later days from one that had not seen them."""
-    values, labels, stands_for, days = rows
-
-    def grow(end: int) -> Committee:
-        examples = weighted(values[:end], labels[:end], stands_for[:end], days[:end], step)
-        return boosting.grow(inputs, columns, target, examples, classes)
-
-    ends = [len(labels)]
-    for _ in range(2):
-        earlier = int((~later_days(days[: ends[0]])).sum())
-        if boosting.BLOCKS <= earlier < ends[0]:
-            ends.insert(0, earlier)
-    trials: list[tuple[Floats, Floats, Ints]] = []
-    held_out = None
-    for start, end in pairwise(ends):
-        committee = grow(start)
-        scores = committee.scores(values[start:end], committee.votes())
-        log_prior = np.log(committee.prior)
-        tuned = calibrate(committee, trials, len(np.unique(days[ends[0] : start])))
-        held_out = calibrated(log_prior + (scores - log_prior) * tuned.weight / committee.weight, tuned.floor)
-        trials.append((scores, log_prior, labels[start:end]))
-    return calibrate(grow(ends[-1]), trials, len(np.unique(days[ends[0] :]))), held_out
+def _favoured(losses: Floats) -> int:
+    """From (settings, days) losses. A few days can mislead, so each setting is judged by a pessimistic bound."""
+    default, days = _SETTINGS.index(_DEFAULT), losses.shape[1]
+    if days < 2:
+        return default
+    excess = losses - losses[default]
+    bounds = excess.mean(axis=1) + STANDARD_ERRORS * excess.std(axis=1, ddof=1) / np.sqrt(days)
+    return int(bounds.argmin()) if bounds.min() < 0 else default

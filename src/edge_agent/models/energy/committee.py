@@ -4,12 +4,12 @@ A member has the interval and `DEPTH` two-state nodes, each saying whether one i
 node's parents are the interval and the nodes before it. A member is so small that its exact posterior is worked out
 beforehand for every pattern of gaps, so a frame costs one gather whatever is missing.
 
-A committee's answer is `prior × Π (member's posterior / prior) ^ weight`, normalised, and then mixed with a
+A committee's answer is `prior × Π (member's posterior / prior) ^ member's weight`, normalised, and then mixed with a
 `floor` share of the uniform distribution.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from math import exp
 from typing import Any, Self
 
@@ -54,17 +54,24 @@ class Committee:
     """(members, DEPTH)"""
     joints: Floats
     """(members, intervals, 2, 2, ...): each member's joint distribution, which is the product of its tables."""
+    weights: Floats
     prior: Floats
-    weight: float
     floor: float
 
     def votes(self) -> Floats:
         """(members, PATTERNS, intervals): terms whose sum over the members is the log of the pooled posterior."""
         posteriors = normalised(with_gaps(self.joints).transpose(0, 2, 1))
-        return self.weight * np.log(posteriors / self.prior) + np.log(self.prior) / len(self.joints)
+        return self.weights[:, None, None] * np.log(posteriors / self.prior) + np.log(self.prior) / len(self.joints)
 
-    def scores(self, values: Floats, votes: Floats) -> Floats:
-        """The sum of the votes for each row of a (rows, inputs) matrix."""
+    def first(self, members: int) -> Self:
+        kept = slice(members)
+        return replace(
+            self, columns=self.columns[kept], cuts=self.cuts[kept], joints=self.joints[kept], weights=self.weights[kept]
+        )
+
+    def posteriors(self, values: Floats, votes: Floats | None = None) -> Floats:
+        """For each row of a (rows, inputs) matrix. `votes` saves working them out again."""
+        votes = self.votes() if votes is None else votes
         totals = np.zeros((len(values), len(self.prior)))
         strides = STRIDES.astype(np.uint8)[:, None]
         for start in range(0, len(values), _ROWS_AT_ONCE):
@@ -72,7 +79,7 @@ class Committee:
             total = totals[start : start + _ROWS_AT_ONCE]
             for columns, cuts, table in zip(self.columns, self.cuts[:, :, None], votes, strict=True):
                 total += table.take((node_states(by_input[columns], cuts) * strides).sum(0, np.uint8), 0)
-        return totals
+        return floored(softmax(totals), self.floor)
 
     def network(self, member: int) -> Network:
         joint = self.joints[member]
@@ -80,23 +87,26 @@ class Committee:
         return Network([range(node) for node in range(DEPTH + 1)], tables)
 
     def check(self, inputs: int, classes: int) -> None:
-        shapes = (self.columns.shape, self.cuts.shape, self.joints.shape, self.prior.shape)
+        shapes = (self.columns.shape, self.cuts.shape, self.joints.shape, self.weights.shape, self.prior.shape)
         nodes = (len(self.columns), DEPTH)
-        if shapes != (nodes, nodes, (nodes[0], classes, *[2] * DEPTH), (classes,)) or not nodes[0]:
+        if shapes != (nodes, nodes, (nodes[0], classes, *[2] * DEPTH), nodes[:1], (classes,)) or not nodes[0]:
             raise ValueError("a committee's arrays don't fit together")
         if self.columns.dtype.kind != "i" or self.columns.min() < 0 or self.columns.max() >= inputs:
             raise ValueError("a network reads an unknown input")
         totals = [self.prior.sum(), *self.joints.reshape(nodes[0], -1).sum(axis=1)]
         if min(self.joints.min(), self.prior.min()) < 1e-100 or not np.allclose(totals, 1):
             raise ValueError("a table doesn't hold probabilities")
-        if not (0 <= self.weight <= 10 and 0 < self.floor < 1):
+        if not (0 <= self.weights.min() <= self.weights.max() <= 1 and 0 < self.floor < 1):
             raise ValueError("a committee's calibration is out of range")
 
 
-def calibrated(scores: Floats, floor: float) -> Floats:
-    """Posteriors from (rows, intervals) scores."""
-    posteriors: Floats = (1 - floor) * normalised(np.exp(scores - scores.max(axis=1, keepdims=True)))
-    return posteriors + floor / scores.shape[1]
+def softmax(scores: Floats, axis: int = -1) -> Floats:
+    odds = np.exp(scores - scores.max(axis, keepdims=True))
+    return np.asarray(odds / odds.sum(axis, keepdims=True))
+
+
+def floored(posteriors: Floats, floor: float) -> Floats:
+    return np.asarray((1 - floor) * posteriors + floor / posteriors.shape[-1])
 
 
 class _Sitting:
@@ -156,8 +166,7 @@ class Committees:
         posteriors = np.empty((len(values), self._flat.shape[1]))
         for is_metered in (True, False):
             number, rows = self._number(place, is_metered), metered == is_metered
-            scores = self._all[number].scores(values if rows.all() else values[rows], self._votes(number))
-            posteriors[rows] = calibrated(scores, self._all[number].floor)
+            posteriors[rows] = self._all[number].posteriors(values if rows.all() else values[rows], self._votes(number))
         return posteriors
 
     def evidence(self, values: Floats, place: int, interval: int) -> dict[str, float]:
@@ -168,7 +177,7 @@ class Committees:
         lost = self._source_of[committee.columns] == np.arange(-1, len(self._sources))[:, None, None]
         patterns = (np.where(lost, GAP, states) @ STRIDES).astype(np.intp)
         rows = self._first_rows[number] + PATTERNS * np.arange(len(states)) + patterns
-        chance = calibrated(np.ones(len(states)) @ self._flat.take(rows, 0), committee.floor)[:, interval]
+        chance = floored(softmax(np.ones(len(states)) @ self._flat.take(rows, 0)), committee.floor)[:, interval]
         log_odds = np.log(chance / (1 - chance))
         return dict(zip(self._sources, (log_odds[0] - log_odds[1:]).tolist(), strict=True))
 
@@ -218,8 +227,10 @@ class Committees:
         arrays: Mapping[str, NDArray[Any]],
     ) -> Self:
         def read(label: str) -> Committee:
-            columns, cuts, joints, prior, weight, floor = (arrays[f"{label}_{each.name}"] for each in fields(Committee))
-            committee = Committee(columns, cuts, joints, prior, weight.item(), floor.item())
+            columns, cuts, joints, weights, prior, floor = (
+                arrays[f"{label}_{each.name}"] for each in fields(Committee)
+            )
+            committee = Committee(columns, cuts, joints, weights, prior, floor.item())
             committee.check(len(inputs), classes)
             return committee
 

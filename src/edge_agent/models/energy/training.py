@@ -1,17 +1,17 @@
 """Training an energy model: find the intervals, choose the sensors, score on later days, refit on everything."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.bayes.learning import count
 from edge_agent.errors import UserError
-from edge_agent.features.inputs import Features, max_age_for
 from edge_agent.models.base import Card, Score
 from edge_agent.models.energy import auto, sensors, textbook
-from edge_agent.models.energy.committee import Committees
 from edge_agent.models.energy.intervals import FINDERS, Edges, interval_names, label, outgrown
+from edge_agent.models.energy.lesson import MIN_ROWS, Lesson, Trial, seen_states
 from edge_agent.models.energy.model import EnergyModel, forget_unseen, laplace
 from edge_agent.models.energy.predictor import Predictor
 from edge_agent.models.energy.profile import Profile
@@ -19,35 +19,17 @@ from edge_agent.models.energy.recipe import EnergyRecipe
 from edge_agent.models.energy.standby import active_rows
 from edge_agent.models.kinds import Context, NotEnoughData
 from edge_agent.models.recipe import FIRST_TRAINING_AFTER
-from edge_agent.models.validation import future, later_days, log_losses
+from edge_agent.models.validation import future, log_losses
 from edge_agent.table import Floats, Ints, Table
 from edge_agent.times import DAY, MINUTE, format_duration
 
 DEFAULT_HORIZONS = (0, 15, 60)
-MIN_ROWS = 24
 _RECENT = 7 * DAY
-
-
-@dataclass(frozen=True)
-class _Lesson:
-    """The rows that all horizons learn from."""
-
-    features: Features
-    values: Floats
-    days: Ints
-    stands_for: Floats
-    """How many of the table's rows each one stands for."""
-    step: float
-    classes: int
-    columns: dict[int, list[int]]
-    """For each horizon, its inputs among the features."""
-    labels: dict[int, Ints]
-    """For each horizon, and for 0, the interval that came; -1 where it is unknown."""
 
 
 def train(table: Table, recipe: EnergyRecipe, context: Context) -> EnergyModel:
     (target,) = recipe.target
-    demand, days = table.columns[target], table.days()
+    demand = table.columns[target]
     known = np.flatnonzero(np.isfinite(demand))
     step = table.select(()).rows(known).step()
     _require_enough(demand[known], step, target, context)
@@ -57,10 +39,10 @@ def train(table: Table, recipe: EnergyRecipe, context: Context) -> EnergyModel:
     labels = label(demand, edges)
     choice = sensors.choose(table, recipe, labels, context.related)
 
-    lesson = _prepare(table, recipe, choice.sensors, edges, horizons, known, days[known], step)
-    fit = _fit_committees if recipe.classifier == "auto" else _fit_textbooks
-    predictor, held_out = fit(lesson, recipe, context)
-    scores = tuple(_score(lesson, target, horizon, posteriors) for horizon, posteriors in held_out.items())
+    lesson = _lesson(table, recipe, choice.sensors, edges, horizons, step)
+    fit = auto.fit if recipe.classifier == "auto" else _fit_textbooks
+    predictor, trials = fit(lesson, lambda horizon, share: context.progress(_doing(horizon), share))
+    scores = tuple(_score(trial, target, horizon, lesson.classes) for horizon, trial in trials.items())
     counts = np.bincount(labels[known], minlength=lesson.classes)
     profile = Profile(
         classifier=recipe.classifier,
@@ -69,7 +51,7 @@ def train(table: Table, recipe: EnergyRecipe, context: Context) -> EnergyModel:
         means=_means(demand[known], labels[known], edges),
         counts=counts.tolist(),
         ranges={name: _range(table.columns[name]) for name in (*choice.sensors, target)},
-        calendar=_seen(lesson.features, lesson.values),
+        calendar=seen_states(lesson.features, lesson.values),
         left_out=choice.left_out,
         gain_ratios=choice.gain_ratios,
     )
@@ -146,108 +128,76 @@ def _horizons(recipe: EnergyRecipe, step: float) -> tuple[int, ...]:
     return recipe.horizons
 
 
-def _prepare(
-    table: Table,
-    recipe: EnergyRecipe,
-    names: Sequence[str],
-    edges: Edges,
-    horizons: Sequence[int],
-    rows: Ints,
-    days: Ints,
-    step: float,
-) -> _Lesson:
+def _lesson(
+    table: Table, recipe: EnergyRecipe, names: Sequence[str], edges: Edges, horizons: Sequence[int], step: float
+) -> Lesson:
     (target,) = recipe.target
+    rows = np.flatnonzero(np.isfinite(table.columns[target]))
     if recipe.classifier == "auto":
-        own = {h: auto.inputs_for(names, target, h, step, len(np.unique(days))) for h in horizons}
-        kept, stands_for = auto.sample_rows(np.arange(len(rows)), days, step)
-        rows, days = rows[kept], days[kept]
+        days = table.days()[rows]
+        inputs = {h: auto.inputs_for(names, target, h, step, len(rows) * step / DAY) for h in horizons}
+        kept, stands_for = auto.sample(days)
+        rows = rows[kept]
     else:
-        own = {h: textbook.inputs_for(names, target, h) for h in horizons}
+        inputs = {h: textbook.inputs_for(names, target, h) for h in horizons}
         stands_for = np.ones(len(rows))
-    inputs = list(dict.fromkeys(each for listed in own.values() for each in listed))
-    features = Features(inputs, table.zone, max_age_for(step))
-    labels = {h: label(future(table, target, h, step, rows), edges) for h in (0, *horizons)}
-    for horizon in horizons:
-        if (labels[horizon] >= 0).sum() < MIN_ROWS // 2:
+    lesson = Lesson(table, recipe, edges, step, inputs, rows, stands_for)
+    for horizon, labels in lesson.labels.items():
+        if (labels >= 0).sum() < MIN_ROWS // 2:
             raise NotEnoughData(
                 f"Too few readings of {target} are followed by another {horizon} minutes later. "
                 "Give more data, or choose shorter horizons."
             )
-    columns = {horizon: [inputs.index(each) for each in listed] for horizon, listed in own.items()}
-    return _Lesson(features, features.compute(table, rows), days, stands_for, step, len(edges) + 1, columns, labels)
+    return lesson
 
 
-def _fit_committees(lesson: _Lesson, recipe: EnergyRecipe, context: Context) -> tuple[Predictor, dict[int, Floats]]:
-    inputs, target = lesson.features.inputs, recipe.target[0]
-    usual, unmetered, held_out = [], {}, {}
-    for place, (horizon, columns) in enumerate(lesson.columns.items()):
-        context.progress(_doing(horizon), (place + 0.1) / len(lesson.columns))
-        known = lesson.labels[horizon] >= 0
-        rows = lesson.values[known], lesson.labels[horizon][known], lesson.stands_for[known], lesson.days[known]
-        committee, posteriors = auto.fit(inputs, columns, target, rows, lesson.step, lesson.classes)
-        usual.append(committee)
-        if posteriors is not None:
-            held_out[horizon] = posteriors
-        if horizon:
-            context.progress(f"{_doing(horizon)} without the meter", (place + 0.6) / len(lesson.columns))
-            columns = [column for column in columns if inputs[column].sensor != target]
-            unmetered[place] = auto.fit(inputs, columns, target, rows, lesson.step, lesson.classes)[0]
-    return Committees(inputs, target, usual, unmetered), held_out
-
-
-def _fit_textbooks(lesson: _Lesson, recipe: EnergyRecipe, context: Context) -> tuple[Predictor, dict[int, Floats]]:
+def _fit_textbooks(lesson: Lesson, report: Callable[[int, float], None]) -> tuple[Predictor, dict[int, Trial]]:
+    inputs, recipe = lesson.features.inputs, lesson.recipe
     assert recipe.classifier != "auto"
-    inputs = lesson.features.inputs
-    classifiers, held_out = [], {}
+    classifiers, trials = [], {}
     for place, (horizon, columns) in enumerate(lesson.columns.items()):
-        context.progress(_doing(horizon), (place + 0.1) / len(lesson.columns))
-        known = lesson.labels[horizon] >= 0
-        values, labels = lesson.values[known], lesson.labels[horizon][known]
+        report(horizon, place / len(lesson.columns))
+        rows = lesson.rows(horizon)
         settings = lesson.classes, recipe.classifier, recipe.k, columns
-        classifiers.append(textbook.fit(inputs, values, labels, *settings))
-        if (earlier := int((~later_days(lesson.days[known])).sum())) < len(labels):
-            forget_unseen(values[earlier:], lesson.features, _seen(lesson.features, values[:earlier]))
-            trial = textbook.fit(inputs, values[:earlier], labels[:earlier], *settings)
-            held_out[horizon] = trial.posteriors(values[earlier:])
-    return textbook.Textbooks(inputs, classifiers), held_out
+        classifiers.append(textbook.fit(inputs, rows.values, rows.then, *settings))
+        if split := rows.split(horizon):
+            earlier, later = split
+            forget_unseen(later.values, lesson.features, seen_states(lesson.features, earlier.values))
+            classifier = textbook.fit(inputs, earlier.values, earlier.then, *settings)
+            trials[horizon] = Trial(
+                earlier.without_values(), later.without_values(), classifier.posteriors(later.values)
+            )
+    return textbook.Textbooks(inputs, classifiers), trials
 
 
 def _doing(horizon: int) -> str:
     return f"Learning {horizon} min ahead" if horizon else "Learning the present demand"
 
 
-def _score(lesson: _Lesson, target: str, horizon: int, posteriors: Floats) -> Score:
-    """The posteriors are for the last rows. The baselines learn from the rows before them, as the model did."""
-    known = lesson.labels[horizon] >= 0
-    now, then, weights = lesson.labels[0][known], lesson.labels[horizon][known], lesson.stands_for[known]
-    earlier, later = slice(-len(posteriors)), slice(-len(posteriors), None)
-    prior = laplace(np.bincount(then[earlier], minlength=lesson.classes))
-    baselines = {"commonest interval": np.tile(prior, (len(posteriors), 1))}
+def _score(trial: Trial, target: str, horizon: int, classes: int) -> Score:
+    """The baselines learn from the earlier rows, as the trial model did."""
+    earlier, later = trial.earlier, trial.later
+    prior = laplace(np.bincount(earlier.then, minlength=classes))
+    baselines = {"commonest interval": np.tile(prior, (len(later.then), 1))}
     if horizon:
-        baselines["persistence"] = _persistence(now[earlier], then[earlier], lesson.classes)[now[later]]
+        baselines["persistence"] = _persistence(earlier.now, earlier.then, classes)[later.now]
 
-    def loss(answers: Floats) -> float:
-        return float(np.average(log_losses(answers, then[later]), weights=weights[later]))
+    def mean(values: NDArray[Any]) -> float:
+        return float(np.average(values, weights=later.stands_for))
 
     return Score(
         target=target,
         horizon_min=horizon,
         metric="log loss",
-        loss=loss(posteriors),
-        baselines={name: loss(answers) for name, answers in baselines.items()},
-        accuracy=float(np.average(posteriors.argmax(axis=1) == then[later], weights=weights[later])),
-        days=len(np.unique(lesson.days[known][later])),
+        loss=mean(log_losses(trial.posteriors, later.then)),
+        baselines={name: mean(log_losses(answers, later.then)) for name, answers in baselines.items()},
+        accuracy=mean(trial.posteriors.argmax(axis=1) == later.then),
+        days=len(np.unique(later.days)),
     )
 
 
 def _persistence(now: Ints, then: Ints, classes: int) -> Floats:
     return laplace(count([now, then], [classes, classes]))
-
-
-def _seen(features: Features, values: Floats) -> dict[str, tuple[int, ...]]:
-    """The calendar states of these rows, at the nearest horizon."""
-    nearest = {each.kind: column for column, each in reversed(features.calendar)}
-    return {kind: tuple(np.unique(values[:, column].astype(int)).tolist()) for kind, column in nearest.items()}
 
 
 def _means(demand: Floats, labels: Ints, edges: Edges) -> tuple[float, ...]:
