@@ -3,6 +3,7 @@
 import time
 import tracemalloc
 import warnings
+from itertools import islice
 
 import numpy as np
 
@@ -92,7 +93,7 @@ def race(x, y, iterations):
         theirs, goal = time.process_time() - start, float(np.mean((peer.predict(x) - y) ** 2))
         start = time.process_time()
         steps = descend(Perceptron.random(x.shape[1], 30, y.shape[1], np.random.default_rng(seed)), x, y)
-        reached = any(loss <= goal for _, loss in steps)
+        reached = any(loss <= goal for _, loss in islice(steps, iterations))
         ours = time.process_time() - start if reached else np.inf
         runs.append((goal, theirs, ours, theirs / ours))
     return *np.median(runs, axis=0).tolist(), min(run[-1] for run in runs)

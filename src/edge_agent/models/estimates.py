@@ -19,6 +19,7 @@ MAX_TARGETS = 8
 MAX_INPUTS = 32
 
 _RANGE_MARGIN = 0.05
+_CONSTANT = 1e-12
 _WILD_GAP = 3
 _FEWEST_LEVELS = 10
 
@@ -107,7 +108,7 @@ def check_names(recipe: Recipe) -> None:
 def correlation(a: Floats, b: Floats) -> float:
     """Pearson's R over the rows that have both; 0 if either is constant there."""
     both = np.isfinite(a + b)
-    if not both.any() or not np.ptp(a[both]) or not np.ptp(b[both]):
+    if not both.any() or min(np.ptp(a[both]), np.ptp(b[both])) < _CONSTANT:
         return 0.0
     return float(np.corrcoef(a[both], b[both])[0, 1])
 

@@ -168,7 +168,8 @@ def _complete(z: Floats) -> tuple[Floats, Floats]:
     """The rows with each gap at its expectation given the rest of the row, and the precision matrix for that."""
     complete, gaps = np.nan_to_num(z), patterns(z)
     for _ in range(3):
-        precision = np.linalg.inv(complete.T @ complete / len(z) + _COVARIANCE_RIDGE * np.eye(z.shape[1]))
+        covariance: Floats = complete.T @ complete / len(z) + _COVARIANCE_RIDGE * np.eye(z.shape[1])
+        precision = np.linalg.inv(covariance).astype(float)
         for missing, rows in gaps:
             complete[rows] = expect_missing(z[rows], missing, precision)
     return complete, precision

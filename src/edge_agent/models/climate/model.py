@@ -30,7 +30,7 @@ class Facts(Section):
 
     targets: dict[str, Target]
     ranges: dict[str, tuple[float, float]]
-    """The lowest and highest reading of each input."""
+    """The lowest and highest reading of each input and target."""
     curves: dict[str, list[float]]
 
 
@@ -51,13 +51,12 @@ class ClimateModel(Model):
 
     def predict_latest(self, recent: Table, *, clock_trusted: bool = True) -> list[Prediction]:
         readings = latest_readings(recent, (*self.card.inputs, *self.card.targets))
-        flags: tuple[Flag, ...] = self.card.flags
-        if is_outside(readings, self.facts.ranges):
-            flags += ("extrapolating",)
         predictions = []
         for horizon, (features, _) in self._heads.items():
             bands = self.estimate(horizon, features.latest(recent, clock_trusted=clock_trusted)[None])
             missing = [name for name in features.sensors if name not in readings]
+            outside = is_outside(readings, {name: self.facts.ranges[name] for name in features.sensors})
+            flags: tuple[Flag, ...] = (*self.card.flags, "extrapolating") if outside else self.card.flags
             blind = len(missing) == len(features.sensors)
             predictions.append(Prediction(horizon, bands.payload(self.card), missing, flags, blind))
         return predictions
@@ -111,7 +110,11 @@ class ClimateModel(Model):
                 features,
                 Regressor.restore(arrays, f"{horizon}min_", len(features.inputs), len(card.targets)),
             )
-        return cls(card, validate(Facts, metadata["facts"]), heads)
+        facts = validate(Facts, metadata["facts"])
+        read = {name for features, _ in heads.values() for name in features.sensors}
+        if tuple(facts.targets) != card.targets or not read <= facts.ranges.keys():
+            raise ValueError("its parts name different sensors")
+        return cls(card, facts, heads)
 
 
 MODEL = ClimateModel

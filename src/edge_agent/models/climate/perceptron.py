@@ -1,7 +1,7 @@
 """One tanh layer and a linear output, and the Levenberg-Marquardt steps that train it."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,9 @@ from edge_agent.table import Floats
 
 Matrix = NDArray[np.floating[Any]]
 
-_CHUNK_ROWS = 2048
-_MAX_DAMPING = 1e6
+_ROWS_PER_WEIGHT = 9
+_MOMENTUM = 0.8
+_MIN_DAMPING, _MAX_DAMPING = 1e-7, 1e6
 
 
 class Perceptron(NamedTuple):
@@ -31,7 +32,7 @@ class Perceptron(NamedTuple):
 
     def activations(self, x: Matrix) -> Matrix:
         weights = self.hidden.astype(x.dtype, copy=False)
-        return np.tanh(x @ weights[:-1] + weights[-1])
+        return np.asarray(np.tanh(x @ weights[:-1] + weights[-1]))
 
     def __call__(self, x: Matrix) -> Matrix:
         weights = self.output.astype(x.dtype, copy=False)
@@ -52,25 +53,28 @@ def average(networks: list[Perceptron]) -> Perceptron:
     return Perceptron(np.hstack([network.hidden for network in networks]), output)
 
 
-def normal_equations(network: Perceptron, x: Matrix, errors: Matrix) -> tuple[Floats, Floats]:
-    """JᵀJ and Jᵀe, where J is the analytic Jacobian of the outputs by `network.vector()`.
+def gradient(network: Perceptron, x: Matrix, errors: Matrix) -> Floats:
+    """Jᵀe per row, where J is the analytic Jacobian of the outputs by `network.vector()`."""
+    active = network.activations(x)
+    inner = errors @ network.output[:-1].T.astype(x.dtype) * (1 - active * active)
+    ones = np.ones(len(x), x.dtype)
+    parts = x.T @ inner, ones @ inner, active.T @ errors, ones @ errors
+    return np.concatenate([part.ravel() for part in parts], dtype=float) / len(x)
+
+
+def curvature(network: Perceptron, x: Matrix) -> Floats:
+    """JᵀJ per row.
 
     Output k changes with hidden weight (i, j) by x[i] * tanh'[j] * output[j, k], and with output weight (j, k) by
     tanh[j]. Only output[j, k] depends on k, and it is the same in every row. So J is never built: one product
     of the shared factors serves all outputs, and the output weights multiply it afterwards.
     """
-    inputs, split, outputs = len(network.hidden), network.hidden.size, errors.shape[1]
-    gram, moments = np.zeros((split + len(network.output),) * 2), np.zeros((split + len(network.output), outputs))
-    for start in range(0, len(x), _CHUNK_ROWS):
-        factors = _jacobian_factors(network, x[start : start + _CHUNK_ROWS])
-        gram += factors @ factors.T
-        moments += factors @ errors[start : start + _CHUNK_ROWS]
-    onward = np.tile(network.output[:-1], (inputs, 1))
+    factors, split = _jacobian_factors(network, x), network.hidden.size
+    gram = (factors @ factors.T).astype(float) / len(x)
+    onward = np.tile(network.output[:-1], (len(network.hidden), 1))
     mixed = (gram[:split, split:, None] * onward[:, None, :]).reshape(split, -1)
-    curvature = np.block(
-        [[gram[:split, :split] * (onward @ onward.T), mixed], [mixed.T, np.kron(gram[split:, split:], np.eye(outputs))]]
-    )
-    return curvature, np.concatenate([(moments[:split] * onward).sum(axis=1), moments[split:].ravel()])
+    of_output = np.kron(gram[split:, split:], np.eye(onward.shape[1]))
+    return np.block([[gram[:split, :split] * (onward @ onward.T), mixed], [mixed.T, of_output]])
 
 
 def _jacobian_factors(network: Perceptron, x: Matrix) -> Matrix:
@@ -99,20 +103,29 @@ def descend(network: Perceptron, x: Matrix, y: Matrix, decay: float = 0) -> Iter
         return errors, squared, squared + decay * float(weights @ weights)
 
     weights, damping = network.vector(), 0.01
+    last_step: Matrix = np.zeros_like(weights)
     errors, _, cost = assess(weights)
-    while True:
-        curvature, gradient = normal_equations(network.with_vector(weights), x, errors)
-        curvature, gradient = curvature / len(x), gradient / len(x) - decay * weights
+    # The curvature is the costly part and only shapes the step, so on many rows a different share serves each time.
+    stride = max(1, len(x) // (_ROWS_PER_WEIGHT * len(weights)))
+    for offset in cycle(range(stride)):
+        bend, slope = curvature(network, x[offset::stride]), gradient(network, x, errors) - decay * weights
         while True:
-            trial = weights + np.linalg.solve(curvature + (decay + damping) * np.eye(len(weights)), gradient)
-            errors, squared, trial_cost = assess(trial)
+            step = np.linalg.solve(bend + (decay + damping) * np.eye(len(weights)), slope)
+            errors, squared, trial_cost = assess(weights + step)
             if trial_cost < cost:
                 break
             damping *= 4
             if damping > _MAX_DAMPING:
                 return
-        weights, cost, damping = trial, trial_cost, max(damping / 3, 1e-7)
-        yield network.with_vector(weights), squared / y.shape[1]
+        # Nielsen's rule: the closer the gain came to what the step promised, the less the next one is damped.
+        kept_promise = (cost - trial_cost) / float(step @ (slope + damping * step))
+        damping = max(damping * max(1 / 3, 1 - (2 * kept_promise - 1) ** 3), _MIN_DAMPING)
+        # In a long, flat valley it pays to go on in the last direction as well.
+        if (onward := assess(weights + step + _MOMENTUM * last_step))[2] < trial_cost:
+            step, (errors, squared, trial_cost) = step + _MOMENTUM * last_step, onward
+        weights, cost, last_step = np.asarray(weights + step), trial_cost, step
+        network = network.with_vector(weights)
+        yield network, squared / y.shape[1]
 
 
 class Fit(NamedTuple):

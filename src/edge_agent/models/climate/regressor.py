@@ -67,13 +67,13 @@ class Regressor:
         lowest, highest = self.limits
         reach = _REACH * (highest - lowest)
         z = z.clip(lowest - reach, highest + reach)
-        doubt = np.zeros((len(z), self.line.shape[1]))
+        doubt, wariness = np.zeros((2, len(z), self.line.shape[1]))
         for missing, rows in patterns(z):
             z[rows] = expect_missing(z[rows], missing, self.precision)
-            doubt[rows] = _cost_of_missing(self, missing.tobytes())
+            doubt[rows], wariness[rows] = _cost_of_missing(self, missing.tobytes())
         within = z.clip(lowest, highest)
         beyond = (z - within) @ self.slopes
-        usual = np.exp(within @ self.spread[:-1] + self.spread[-1])
+        usual = np.exp(within @ self.spread[:-1] + self.spread[-1] + wariness)
         return self.interpolate(within) + beyond, np.sqrt(usual**2 + doubt**2 + (beyond / 2) ** 2)
 
     def interpolate(self, z: Floats) -> Floats:
@@ -104,8 +104,10 @@ class Regressor:
 
 
 @lru_cache(maxsize=256)
-def _cost_of_missing(regressor: Regressor, pattern: bytes) -> Floats:
-    """Half a band for how far the answers move, on training rows, when these inputs are taken away."""
-    without = expect_missing(regressor.examples, np.frombuffer(pattern, bool), regressor.precision)
-    moves = regressor.interpolate(without) - regressor.interpolate(regressor.examples)
-    return np.asarray(_UNSEEN_DAYS * _SIGMAS * np.sqrt(np.square(moves).mean(axis=0)))
+def _cost_of_missing(regressor: Regressor, pattern: bytes) -> tuple[Floats, Floats]:
+    """Half a band for how far the value moves, on training rows, without these inputs; and the same for `spread`."""
+    whole = regressor.examples
+    without = expect_missing(whole, np.frombuffer(pattern, bool), regressor.precision)
+    moves = regressor.interpolate(without) - regressor.interpolate(whole), (without - whole) @ regressor.spread[:-1]
+    of_value, of_spread = _UNSEEN_DAYS * _SIGMAS * np.sqrt(np.square(moves).mean(axis=1))
+    return of_value, of_spread

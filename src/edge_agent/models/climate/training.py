@@ -132,7 +132,7 @@ def _favour_recent(days: Ints) -> Ints:
     count = min(len(days), SAMPLE_ROWS)
     # Uneven steps keep the sample from falling on the same hours of each day.
     steps = np.arange(count) + np.random.default_rng(0).random(count)
-    return weight.searchsorted(steps / count * weight[-1])
+    return np.asarray(weight.searchsorted(steps / count * weight[-1]))
 
 
 def _sensors(sample: Table, recipe: ClimateRecipe, context: Context) -> tuple[list[str], list[str]]:
@@ -163,7 +163,7 @@ def _facts(table: Table, targets: Sequence[str], sensors: Sequence[str], rows: I
         percent = is_percent(name, table.units.get(name), values)
         return Target(mean=float(np.nanmean(values)), deviation=float(np.nanstd(values)), percent=percent)
 
-    ranges = {name: estimates.sane_range(table.columns[name][rows]) for name in sensors}
+    ranges = {name: estimates.sane_range(table.columns[name][rows]) for name in (*sensors, *targets)}
     return Facts(targets={name: describe(name) for name in targets}, ranges=ranges, curves={})
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.models.estimates import COVERAGE, evenly
-from edge_agent.models.sequence import adam, trend
+from edge_agent.models.sequence import adam, lstm, trend
 from edge_agent.models.sequence.adam import Examples
 from edge_agent.models.sequence.estimator import Estimator, Network
-from edge_agent.models.sequence.lstm import Weights
+from edge_agent.models.sequence.lstm import Tensor, Weights
 from edge_agent.models.sequence.measurements import Measurements, last_of_each
 from edge_agent.models.sequence.recipe import SequenceRecipe
 from edge_agent.models.sequence.trend import Shape, Trend
@@ -31,9 +31,9 @@ class Trial(NamedTuple):
     """An LSTM with its best weights, and the trend that it corrects."""
 
     estimator: Estimator
-    fit: adam.Fit
-    """With its curves in the target's unit."""
+    epochs: int
     narrowing: float
+    curves: dict[str, list[float]]
 
 
 @dataclass(frozen=True)
@@ -60,25 +60,22 @@ class Contest:
         if len(learned.labels) < FEWEST_WINDOWS or len(checked.labels) < FEWEST_WINDOWS // 2:
             return None
         unit = _spread(learned.labels)
-        fit = adam.fit(*(Examples(windows, labels / unit) for windows, labels in (learned, checked)), self.recipe)
-        network = Network(windowing, _in_units(fit.weights, unit))
-        left, before = (
-            np.quantile(np.abs(errors), COVERAGE)
-            for errors in (checked.labels - network.read(checked.windows), checked.labels)
-        )
+        fit = adam.fit(_in_spreads(learned, unit), _in_spreads(checked, unit), self.recipe)
+        weights = _in_units(fit.weights, unit)
+        before = np.quantile(np.abs(checked.labels), COVERAGE)
+        left = np.quantile(np.abs(checked.labels - lstm.predict(weights, checked.windows)), COVERAGE)
         narrowing = float(left / before) if left < before else 1.0
-        curves = ([error * unit for error in curve] for curve in (fit.training, fit.validation))
-        return Trial(
-            Estimator(base, network._replace(narrowing=narrowing)), adam.Fit([], fit.epochs, *curves), narrowing
-        )
+        curves = {"training MAE": fit.training, "validation MAE": fit.validation}
+        curves = {name: [error * unit for error in curve] for name, curve in curves.items()}
+        return Trial(Estimator(base, Network(windowing, weights, narrowing)), fit.epochs, narrowing, curves)
 
     def refit(self, trial: Trial, known: Measurements) -> tuple[Shape, Estimator]:
         """The same training from the start, on old and new measurements together."""
         shape, base = trend.choose(self.shapes, known)
         windowing = self._windowing(known)
-        windows, labels = self._examples(windowing, base, known)
-        unit = _spread(labels)
-        weights = adam.refit(Examples(windows, labels / unit), self.recipe, trial.fit.epochs)
+        examples = self._examples(windowing, base, known)
+        unit = _spread(examples.labels)
+        weights = adam.refit(_in_spreads(examples, unit), self.recipe, trial.epochs)
         return shape, Estimator(base, Network(windowing, _in_units(weights, unit), trial.narrowing))
 
     def predict(self, estimator: Estimator, times: Floats, index: int = 0) -> Floats:
@@ -113,8 +110,12 @@ class Contest:
         return Examples(windows[:, whole], labels)
 
 
-def _spread(labels: Floats) -> float:
+def _spread(labels: Tensor) -> float:
     return float(np.sqrt(np.square(labels).mean())) or 1
+
+
+def _in_spreads(examples: Examples, unit: float) -> Examples:
+    return Examples(examples.windows, examples.labels / unit)
 
 
 def _in_units(weights: Weights, unit: float) -> Weights:

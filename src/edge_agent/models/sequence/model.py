@@ -64,7 +64,7 @@ class SequenceModel(Model):
             if network:
                 scales = network.windowing.scales
                 window = network.windowing.cut(recent, now)
-                missing.update(name for name, gap in zip(scales, np.isnan(window).any(axis=(0, 1)), strict=True) if gap)
+                missing.update(name for name, samples in zip(scales, window.T, strict=True) if np.isnan(samples).any())
                 outside |= is_outside(readings, {name: (each.lowest, each.highest) for name, each in scales.items()})
                 corrections = network.read(window)
             if clock_trusted:

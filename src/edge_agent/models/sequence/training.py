@@ -1,11 +1,11 @@
 """Training a sequence model: a 50/25/25 split in time to learn, choose and test; then a fit to everything."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from edge_agent.errors import UserError
 from edge_agent.models import estimates
 from edge_agent.models.base import Card, Score
 from edge_agent.models.kinds import Context, NotEnoughData
@@ -112,7 +112,8 @@ def _sensors(
         return present, [sensor for sensor in recipe.inputs if sensor not in present]
     barred = {*recipe.target, *context.related.get(name, ())}
     measuring = measurements.changes(table.columns[name])
-    sample = table.rows(table.times.searchsorted(known.times))
+    sample = table.rows(estimates.evenly(len(table), _MOST_CHECKS))
+    sample = replace(sample, columns={**sample.columns, name: np.interp(sample.times, known.times, known.values)})
     candidates = [
         sensor
         for sensor, column in table.columns.items()
@@ -141,7 +142,7 @@ def _train_target(name: str, known: Measurements, split: _Split, contest: Contes
     paper = contest.recipe.method == "paper"
     trial = contest.trial(split.training, split.validation)
     if paper and not trial:
-        raise UserError(
+        raise NotEnoughData(
             f"The paper's method can't learn {name}: there are too few windows of {_window(contest)} with readings "
             "of every input and no gap. Lower `sampling` or `length`, name other inputs, or use the default method."
         )
@@ -173,7 +174,7 @@ def _train_target(name: str, known: Measurements, split: _Split, contest: Contes
         checks["LSTM" if paper else "trend with LSTM"] = trial.estimator
     errors = ", ".join(f"{rival} {_error(contest, other, split.validation):.3g}" for rival, other in checks.items())
     notes = [f"{name}: {_verdict(contest, trial, kept, shape.name)}", f"{name}, validation MAE: {errors}."]
-    curves = {"training MAE": trial.fit.training, "validation MAE": trial.fit.validation} if trial else {}
+    curves = trial.curves if trial else {}
     return _Outcome(estimator, Facts(shape=shape.name, last_value=known.values[-1], curves=curves), scores, notes)
 
 

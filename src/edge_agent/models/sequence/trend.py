@@ -61,7 +61,8 @@ class Trend(NamedTuple):
     """The most seconds ahead that validation looked."""
 
     def level(self, times: Floats) -> Floats:
-        return np.interp(times, self.times, self.levels) + self.slope * (times - self.times[-1]).clip(0, self.reach)
+        ahead: Floats = (times - self.times[-1]).clip(0, self.reach)
+        return np.interp(times, self.times, self.levels) + self.slope * ahead
 
     def at(self, times: Floats) -> Floats:
         return np.maximum(self.level(times) ** self.root, self.floor)
@@ -69,7 +70,8 @@ class Trend(NamedTuple):
     def bands(self, times: Floats) -> Floats:
         """Three rows: the value, and the low and high ends of its band."""
         half = self.band + self.widening * np.abs(times - times.clip(self.times[0], self.times[-1]))
-        return np.maximum((self.level(times) + half * [[0], [-1], [1]]) ** self.root, self.floor)
+        levels: Floats = self.level(times) + half * [[0], [-1], [1]]
+        return np.maximum(levels**self.root, self.floor)
 
 
 def fit(shape: Shape, known: Measurements) -> Trend:
