@@ -135,7 +135,7 @@ def test_a_mistake_gets_a_message_that_says_where(write, text, message):
     "cases",
     [
         "rain,spores\nwet,few\nwet,few\n",
-        "\ufeffField notes\r\n\r\nDate;Rain (mm);SPORES ;heat\r\n1.5.2026;7,5;Few;?\r\n;;;\r\n2.5.2026;5;few\r\nSum;12,5",
+        "\ufeffNotes\r\n\r\nDate;Rain (mm);SPORES ;heat\r\n1.5.2026;7,5;Few;?\r\n;;;\r\n2.5.2026;5;few\r\nSum;12,5",
     ],
 )
 def test_cases_refine_a_network_into_a_model(write, tmp_path, cases):
