@@ -67,7 +67,8 @@ def query_command(path: Path, target: str, evidence: tuple[str, ...], horizon: i
     metavar="CASES",
     help="How many cases each row of the present tables counts as.",
 )
-def refine_command(path: Path, cases_path: Path, out: Path, weight: float) -> None:
+@click.option("--encoding", metavar="NAME", help="Of CASES, if it is not UTF-8, UTF-16 or Windows-1252.")
+def refine_command(path: Path, cases_path: Path, out: Path, weight: float, encoding: str | None) -> None:
     """Update a network's probabilities with observed cases.
 
     CASES is a CSV file or a workbook with a row for each case and a column for each observed node.
@@ -79,7 +80,7 @@ def refine_command(path: Path, cases_path: Path, out: Path, weight: float) -> No
 
     _refuse_overwriting(out, path, cases_path)
     before = read_network(path)
-    cases = read_cases(cases_path, before.variables, note)
+    cases = read_cases(cases_path, before.variables, note, encoding)
     with located(cases_path):
         after = before.refined(cases, weight)
     write_refined(path, after, len(cases), out)

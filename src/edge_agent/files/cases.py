@@ -21,9 +21,9 @@ _UNKNOWN = ("", "?", "-", "*", "na", "n/a", "#n/a", "nan", "null", "unknown")
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
-def read_cases(path: Path, variables: Sequence[Variable], note: Note = ignore) -> Ints:
+def read_cases(path: Path, variables: Sequence[Variable], note: Note = ignore, encoding: str | None = None) -> Ints:
     """A (cases, nodes) array of codes. A cell holds a state, a reading for a node with edges, or nothing."""
-    sheet, header, columns = _find_header(path, variables)
+    sheet, header, columns = _find_header(path, variables, encoding)
     if unused := [name for column, name in enumerate(header) if name and column not in columns.values()]:
         note(f"{sheet.name}: These columns are not nodes, and are left out: {', '.join(unused)}.")
     code = cache(_code)
@@ -47,10 +47,12 @@ def read_cases(path: Path, variables: Sequence[Variable], note: Note = ignore) -
     return np.array(observed)
 
 
-def _find_header(path: Path, variables: Sequence[Variable]) -> tuple[Sheet, list[str], dict[Variable, int]]:
+def _find_header(
+    path: Path, variables: Sequence[Variable], encoding: str | None
+) -> tuple[Sheet, list[str], dict[Variable, int]]:
     """The first row that names the most nodes, and where it has them. Cases need no stamps to tell the separator."""
     best: tuple[Sheet, list[str], dict[Variable, int]] | None = None
-    for opened in open_sheets(path, None):
+    for opened in open_sheets(path, None, encoding):
         for sheet in (replace(opened, separator=separator) for separator in dict.fromkeys(f"{opened.separator},;\t|")):
             with suppress(UserError):
                 for row in sheet.head()[:30]:
