@@ -32,7 +32,7 @@ inside true
 touch "$work/started"
 inside "${start[@]}" 2>"$work/log" &
 wait_for predicts
-daemon=$(pgrep -u 10001 -f '/bin/edge-agent run') || fail "the daemon doesn't run as user 10001"
+daemon=$(pgrep -u 10001 -x edge-agent) || fail "the daemon doesn't run as user 10001"
 trap 'kill -KILL $daemon 2>/dev/null || true; clean_up' EXIT
 passed "it publishes predictions as a non-root user"
 

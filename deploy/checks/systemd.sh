@@ -18,7 +18,7 @@ mkdir "${groups[@]}"
 (
     for group in "${groups[@]}"; do echo $BASHPID >"$group/cgroup.procs"; done
     exec systemd-nspawn --quiet --register=no --keep-unit --console=passive --resolv-conf=copy-host -D "$work/root" -b
-) &
+) &>"$work/boot.log" &
 nspawn=$!
 trap 'clean_up; find "${groups[@]}" -depth -type d -delete' EXIT
 inside() {

@@ -174,7 +174,9 @@ def predict_command(model_file: Path, files: Sequence[Path], reading: Reading) -
 
     model = load(model_file)
     card = model.card
-    table = reading.read(files, card.zone, names=(*card.inputs, *card.targets))
+    table = reading.read(files, card.zone if card.trained_to else None, names=(*card.inputs, *card.targets))
+    model = model.bound_to(table.columns, table.zone)
+    card = model.card
     absent = [name for name in card.inputs if name not in table.columns]
     if absent and len(absent) == len(card.inputs):
         raise UserError(

@@ -23,6 +23,7 @@ from edge_agent.publish.delivery import Delivery
 from edge_agent.publish.tick import Tick
 from edge_agent.site import Site
 from edge_agent.sources.collector import Collector
+from edge_agent.sources.settings import SourceSettings
 from edge_agent.table import Frame
 from edge_agent.times import DAY
 from edge_agent.version import VERSION
@@ -34,6 +35,7 @@ log = structlog.get_logger()
 
 POLL_SHARE = 0.7  # Of the period; the rest is for models and publishing.
 LONGEST_POLL = 30
+FLUSH_ON_RELOAD = 5
 
 
 class Agent:
@@ -46,7 +48,7 @@ class Agent:
         self._clock = clock
         self._flags: list[Flag] = ["simulated"] if simulated else []
         self._ticks = 0
-        self._parts = ExitStack()
+        self._outputs, self._sources, self._reasoning = ExitStack(), ExitStack(), ExitStack()
 
     def __enter__(self) -> Self:
         site = self.site
@@ -57,61 +59,72 @@ class Agent:
             stack.callback(self._recorder.stop)
             self._watch = ClockWatch(self._recorder.last_tick)
             self._check_clock()
-            stack.callback(self._parts.close)
-            self._start_parts(None)
+            for part in self._outputs, self._sources, self._reasoning:
+                stack.enter_context(part)
+            self._start_outputs()
+            self._start_sources()
+            self._start_reasoning(None)
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _start_parts(self, models_before: Models | None) -> None:
-        site, parts, trusted = self.site, self._parts, self._watch.trusted
-        if site.web:
-            self._start_page()
-        self.delivery = Delivery(site, self._recorder, self._clock)
+    def _start_outputs(self) -> None:
+        self.page = None
+        if self.site.web:
+            from edge_agent.history.outbox import recent_messages
+            from edge_agent.web.server import StatusServer
+
+            self.page = StatusServer(self.site)
+            self.page.start()
+            self._outputs.callback(self.page.stop)
+            self.page.warm(recent_messages(self.site.site.state_dir, self._clock.time() - DAY))
+        self.delivery = Delivery(self.site, self._recorder, self._clock)
         self.delivery.start()
-        parts.callback(self.delivery.stop)
-        self.collector = Collector(site, site.mqtt, site.mqtt.client_id_of(site.site.name), self._clock)
-        self.collector.start()
-        parts.callback(self.collector.stop)
-        self.models = Models(site, self._roster, self._recorder, self._clock)
-        parts.callback(self.models.stop)
-        self.models.start(clock_trusted=trusted, before=models_before)
-        self._advice = Advice(site, self._roster.counter, self._recorder)
-        parts.callback(self._advice.stop)
-        self._advice.start(self._clock.time() if trusted else None)
+        self._outputs.callback(self.delivery.stop)
 
-    def _start_page(self) -> None:
-        from edge_agent.history.outbox import recent_messages
-        from edge_agent.web.server import StatusServer
+    def _start_sources(self) -> None:
+        site = self.site
+        collector = Collector(site, site.mqtt, site.mqtt.client_id_of(site.site.name), self._clock)
+        self.collector = self._sources.enter_context(collector)
 
-        self.page = StatusServer(self.site)
-        self.page.start()
-        self._parts.callback(self.page.stop)
-        self.page.warm(recent_messages(self.site.site.state_dir, self._clock.time() - DAY))
+    def _start_reasoning(self, models_before: Models | None) -> None:
+        self.models = Models(self.site, self._roster, self._recorder, self._clock)
+        self._reasoning.callback(self.models.stop)
+        self.models.start(clock_trusted=self._watch.trusted, before=models_before)
+        self._advice = Advice(self.site, self._roster.counter, self._recorder)
+        self._reasoning.callback(self._advice.stop)
+        self._advice.start(self._clock.time() if self._watch.trusted else None)
 
     def reload(self, site: Site) -> None:
         """Change to new settings. If they are refused, with a UserError, the old ones go on."""
-        old = self.site
+        old, old_roster = self.site, self._roster
         if (site.site.state_dir, site.history, site.mqtt.outbox) != (old.site.state_dir, old.history, old.mqtt.outbox):
             raise UserError("A change to state_dir, [history] or outbox needs a restart, not a reload.")
-        before = self.site, self._roster
         roster = load_roster(site)
         try:
-            self._restart_parts(site, roster)
+            self._change_to(site, roster)
         except Exception as error:
             try:
-                self._restart_parts(*before)
+                self._change_to(old, old_roster)
             except Exception as second:  # Half a daemon must not go on looking well.
                 raise RuntimeError("Neither the new settings nor the old ones start.") from second
             raise UserError(str(error)) from error
 
-    def _restart_parts(self, site: Site, roster: Roster) -> None:
-        self._parts.close()
-        self._recorder.flush(5)
-        self.site, self._roster, self.page = site, roster, None
-        self._start_parts(self.models)
+    def _change_to(self, site: Site, roster: Roster) -> None:
+        """Connections stay up where they can: a new one forgets its MQTT sensors' values, or flaps `status`."""
+        changed = {key for key in Site.model_fields if getattr(site, key) != getattr(self.site, key)}
+        self._reasoning.close()
+        self._recorder.flush(FLUSH_ON_RELOAD)
+        self.site, self._roster = site, roster
+        if changed:
+            self._outputs.close()
+            self._start_outputs()
+        if changed & {"site", "mqtt", *SourceSettings.model_fields}:
+            self._sources.close()
+            self._start_sources()
+        self._start_reasoning(self.models)
 
     def _check_clock(self) -> bool:
         self._synchronised = self._clock.synchronised()

@@ -1,7 +1,7 @@
 """What the commands and the daemon ask of a model, whatever its kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -14,6 +14,7 @@ from pydantic import Field
 
 from edge_agent.errors import UserError
 from edge_agent.models import file
+from edge_agent.models.recipe import Recipe
 from edge_agent.payloads import Flag
 from edge_agent.settings import Section, Zone
 from edge_agent.table import Table
@@ -123,6 +124,10 @@ class Model(ABC):
     @abstractmethod
     def restore(cls, card: Card, metadata: Mapping[str, Any], arrays: Arrays) -> Self:
         """The inverse of `dump`. Raises ValueError or KeyError if the parts don't make a sound model."""
+
+    def bound_to(self, sensors: Collection[str], zone: str, recipe: Recipe | None = None) -> Self:
+        """The model for a site or a file with these sensors and this clock. A trained model has its own."""
+        return self
 
     def judge(self, prediction: Prediction, made_with: Readings, truth: Readings) -> Verdict | None:
         """Score a prediction against the readings at its `valid_at`; None if they can't tell."""

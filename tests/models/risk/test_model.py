@@ -88,9 +88,8 @@ def test_a_saved_network_is_the_same_model(tmp_path, path):
 
 def test_grey_mould_publishes_from_a_replay_of_the_lettuce_data():
     """The real daemon, fed a real greenhouse's file, publishes a risk from a week of its history."""
-    renames = ["--rename", "Tair=inside_temperature", "--rename", "Rhair=inside_humidity"]
     span = ["--from", "2022-02-09T00:00", "--until", "2022-02-09T01:00"]
-    result = invoke("replay", shared_data("greenhouse/lettuce-reference.csv"), "--model", MOULD, *renames, *span)
+    result = invoke("replay", shared_data("greenhouse/lettuce-reference.csv"), "--model", MOULD, *span)
     last = json.loads(result.stdout.splitlines()[-1])
 
     assert all(last["evidence"].values())
