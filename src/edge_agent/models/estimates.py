@@ -19,6 +19,7 @@ MAX_TARGETS = 8
 MAX_INPUTS = 32
 
 _RANGE_MARGIN = 0.05
+_DECIMALS = 6
 _CONSTANT = 1e-12
 _WILD_GAP = 3
 _FEWEST_LEVELS = 10
@@ -34,14 +35,14 @@ class Bands(NamedTuple):
     def columns(self, targets: Sequence[str]) -> dict[str, NDArray[Any]]:
         """What `edge-agent predict` prints."""
         return {
-            target + suffix: part[:, index]
+            target + suffix: part[:, index].round(_DECIMALS)
             for index, target in enumerate(targets)
             for suffix, part in zip(("", "_low", "_high"), self, strict=True)
         }
 
     def payload(self, card: Card) -> EstimateValues:
         """What is published of the first row."""
-        rows = zip(card.targets, *(part[0].round(6).tolist() for part in self), strict=True)
+        rows = zip(card.targets, *(part[0].round(_DECIMALS).tolist() for part in self), strict=True)
         return {
             "values": {
                 target: Estimate(value=value, low=low, high=high, unit=card.units.get(target))

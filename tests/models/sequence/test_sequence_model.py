@@ -91,7 +91,7 @@ def test_the_lstm_is_kept_where_the_sensors_past_matters(hybrid, later):
     assert "and an LSTM on ph, feed" in hybrid.card.notes[0]
     assert hybrid.card.scores[0].loss < hybrid.card.scores[0].baselines["trend"]
     assert np.abs(value - truth).mean() < 0.6 * np.abs(alone - truth).mean()
-    assert 0.7 < np.mean(((low <= truth) & (truth <= high))[:96]) < 0.97
+    assert 0.7 < np.mean((low <= truth) & (truth <= high)) < 0.97
 
 
 def test_a_gap_or_a_dead_sensor_falls_back_to_the_trend(hybrid, later):
@@ -167,7 +167,7 @@ def test_several_targets_and_horizons():
 
     now, tomorrow = model.predict_table(table).values()
 
-    np.testing.assert_allclose(now["twice"], 2 * now["weight"])
+    np.testing.assert_allclose(now["twice"], 2 * now["weight"], atol=1e-5)
     np.testing.assert_allclose(tomorrow["weight"][:-48], now["weight"][48:])
 
 

@@ -1,7 +1,6 @@
 """One horizon of a climate model: a straight line, a perceptron, and the width of their band."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -15,6 +14,7 @@ _SIGMAS = 1.2816
 """Half of an 80% band, in standard deviations."""
 _UNSEEN_DAYS = 1.3
 """What a missing input costs is measured on training rows, and new days stray further."""
+_REMEMBERED_PATTERNS = 1024
 _REACH = 3
 """The line is followed this many times the training range beyond that range, and no further."""
 
@@ -61,6 +61,7 @@ class Regressor:
     """How the value goes on beyond the limits, where a perceptron can't be trusted."""
     spread: Floats
     """The logarithm of half the band, as a line; its last row is the intercept."""
+    _costs: dict[bytes, Floats] = field(default_factory=dict, init=False)
 
     def __call__(self, inputs: Floats) -> tuple[Floats, Floats]:
         z = (inputs - self.center) / self.scale
@@ -70,17 +71,27 @@ class Regressor:
         doubt, wariness = np.zeros((2, len(z), self.line.shape[1]))
         for missing, rows in patterns(z):
             z[rows] = expect_missing(z[rows], missing, self.precision)
-            doubt[rows], wariness[rows] = _cost_of_missing(self, missing.tobytes())
+            doubt[rows], wariness[rows] = self._cost_of(missing)
         within = z.clip(lowest, highest)
         beyond = (z - within) @ self.slopes
         usual = np.exp(within @ self.spread[:-1] + self.spread[-1] + wariness)
-        return self.interpolate(within) + beyond, np.sqrt(usual**2 + doubt**2 + (beyond / 2) ** 2)
+        return self._interpolate(within) + beyond, np.sqrt(usual**2 + doubt**2 + (beyond / 2) ** 2)
 
-    def interpolate(self, z: Floats) -> Floats:
+    def _interpolate(self, z: Floats) -> Floats:
         return z @ self.line + Perceptron(self.hidden, self.output)(z)
 
+    def _cost_of(self, missing: Mask) -> Floats:
+        """Two rows: half a band for how far the value moves on training rows without these inputs, and `spread`'s."""
+        if len(self._costs) > _REMEMBERED_PATTERNS:
+            self._costs.clear()
+        if (cost := self._costs.get(key := missing.tobytes())) is None:
+            whole, without = self.examples, expect_missing(self.examples, missing, self.precision)
+            moves = self._interpolate(without) - self._interpolate(whole), (without - whole) @ self.spread[:-1]
+            cost = self._costs[key] = _UNSEEN_DAYS * _SIGMAS * np.sqrt(np.square(moves).mean(axis=1))
+        return cost
+
     def dump(self, prefix: str) -> Arrays:
-        return {prefix + name: array for name, array in vars(self).items()}
+        return {prefix + name: array for name, array in vars(self).items() if name != "_costs"}
 
     @classmethod
     def restore(cls, arrays: Arrays, prefix: str, inputs: int, targets: int) -> Self:
@@ -101,13 +112,3 @@ class Regressor:
         if regressor.scale.min() <= 0 or np.linalg.eigvalsh(regressor.precision).min() <= 0:
             raise ValueError("its inputs' variances are not positive")
         return regressor
-
-
-@lru_cache(maxsize=256)
-def _cost_of_missing(regressor: Regressor, pattern: bytes) -> tuple[Floats, Floats]:
-    """Half a band for how far the value moves, on training rows, without these inputs; and the same for `spread`."""
-    whole = regressor.examples
-    without = expect_missing(whole, np.frombuffer(pattern, bool), regressor.precision)
-    moves = regressor.interpolate(without) - regressor.interpolate(whole), (without - whole) @ regressor.spread[:-1]
-    of_value, of_spread = _UNSEEN_DAYS * _SIGMAS * np.sqrt(np.square(moves).mean(axis=1))
-    return of_value, of_spread

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_agent.models.estimates import COVERAGE, evenly
-from edge_agent.models.sequence import adam, lstm, trend
+from edge_agent.models.estimates import evenly
+from edge_agent.models.sequence import adam, trend
 from edge_agent.models.sequence.adam import Examples
 from edge_agent.models.sequence.estimator import Estimator, Network
 from edge_agent.models.sequence.lstm import Tensor, Weights
@@ -25,6 +25,8 @@ LEAST_GAIN = 0.1
 _SURE = 3
 """A gain counts if it is this many standard errors above none."""
 _FEWEST_CHECKS = 3
+_NARROWEST, _WIDEST = 0.02, 0.8
+"""The band with the LSTM, as a share of the band without: an answer that lacks its sensors is always less sure."""
 
 
 class Trial(NamedTuple):
@@ -32,7 +34,6 @@ class Trial(NamedTuple):
 
     estimator: Estimator
     epochs: int
-    narrowing: float
     curves: dict[str, list[float]]
 
 
@@ -61,13 +62,9 @@ class Contest:
             return None
         unit = _spread(learned.labels)
         fit = adam.fit(_in_spreads(learned, unit), _in_spreads(checked, unit), self.recipe)
-        weights = _in_units(fit.weights, unit)
-        before = np.quantile(np.abs(checked.labels), COVERAGE)
-        left = np.quantile(np.abs(checked.labels - lstm.predict(weights, checked.windows)), COVERAGE)
-        narrowing = float(left / before) if left < before else 1.0
         curves = {"training MAE": fit.training, "validation MAE": fit.validation}
         curves = {name: [error * unit for error in curve] for name, curve in curves.items()}
-        return Trial(Estimator(base, Network(windowing, weights, narrowing)), fit.epochs, narrowing, curves)
+        return Trial(Estimator(base, Network(windowing, _in_units(fit.weights, unit))), fit.epochs, curves)
 
     def refit(self, trial: Trial, known: Measurements) -> tuple[Shape, Estimator]:
         """The same training from the start, on old and new measurements together."""
@@ -76,7 +73,7 @@ class Contest:
         examples = self._examples(windowing, base, known)
         unit = _spread(examples.labels)
         weights = adam.refit(_in_spreads(examples, unit), self.recipe, trial.epochs)
-        return shape, Estimator(base, Network(windowing, _in_units(weights, unit), trial.narrowing))
+        return shape, Estimator(base, Network(windowing, _in_units(weights, unit)))
 
     def predict(self, estimator: Estimator, times: Floats, index: int = 0) -> Floats:
         """What the horizon of that index said of those times."""
@@ -93,6 +90,16 @@ class Contest:
             if gains.mean() < _SURE * gains.std(ddof=1) / np.sqrt(len(gains)):
                 return False
         return True
+
+    def with_band(self, final: Estimator, tested: Estimator, test: Measurements) -> Estimator:
+        """The final estimator, with the band that would have held for the tested one."""
+        _, low, high = tested.trend.bands(test.times)
+        misses = np.abs(self.predict(tested, test.times) - test.values)
+        needed = trend.band_quantile(misses / np.maximum((high - low) / 2, 1e-9))
+        narrowing = min(max(needed, _NARROWEST), _WIDEST)
+        stretch = max(1, needed / narrowing)
+        base = final.trend._replace(band=final.trend.band * stretch, widening=final.trend.widening * stretch)
+        return Estimator(base, final.network._replace(narrowing=narrowing) if final.network else None)
 
     def _windowing(self, known: Measurements) -> Windowing:
         seen = self.table.between(end=known.times[-1] + 1)

@@ -153,6 +153,7 @@ def _train_target(name: str, known: Measurements, split: _Split, contest: Contes
     if trial and kept:
         tested = trial.estimator if paper else contest.refit(trial, split.before_test)[1]
         shape, estimator = contest.refit(trial, known)
+        estimator = contest.with_band(estimator, tested, split.test)
     else:
         tested = rivals.pop("trend")
         shape, final = trend.choose(trend.SHAPES, known)

@@ -127,11 +127,14 @@ def _with_band(trend: Trend, replay: _Replay) -> Trend:
     head_starts = checked * np.geomspace(0.1, 100, 13)
     scales = replay.seconds_ahead + head_starts[:, None]
     best = (np.log(scales).mean(axis=1) + np.log((misses / scales).mean(axis=1))).argmin()
-    # A quantile of few errors understates the next one.
-    share = min(1, COVERAGE * (1 + 1 / min(len(misses), _ORIGINS)))
-    widening = float(np.quantile(misses / scales[best], share))
+    widening = band_quantile(misses / scales[best])
     band = widening * float(head_starts[best])
     return trend._replace(band=band, widening=max(widening, _LEAST_WIDENING * abs(trend.slope)), checked=checked)
+
+
+def band_quantile(misses: Floats) -> float:
+    """What the next miss stays under 80% of the time. Few misses, or neighbouring ones, understate it."""
+    return float(np.quantile(misses, min(1, COVERAGE * (1 + 1 / min(len(misses), _ORIGINS)))))
 
 
 def _rooted(values: Floats, root: int) -> Floats:
