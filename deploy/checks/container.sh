@@ -16,13 +16,12 @@ buildah bud --quiet --format docker --build-arg BASE=localhost/base -t localhost
 passed "the image builds"
 
 start_site
-install -d -o 10001 "$work/site/state"
 container=$(buildah from localhost/edge-agent)
 root=$(buildah mount "$container")
 touch "$root/site/"{site.toml,energy.npz}
 inside() {
     buildah run -v "$work/site/site.toml:/site/site.toml:ro" -v "$work/site/energy.npz:/site/energy.npz:ro" \
-        -v "$work/site/state:/site/state" "$container" -- "$@"
+        "$container" -- "$@"
 }
 from_image() { buildah inspect --type image --format "{{range $1}}{{.}} {{end}}" localhost/edge-agent; }
 read -ra start <<<"$(from_image .Docker.Config.Entrypoint) $(from_image .Docker.Config.Cmd)"
@@ -43,5 +42,5 @@ kill -CONT "$daemon"
 passed "the health check fails when ticks stop"
 
 written=$(find "$root" -xdev -user 10001 -newer "$work/started")
-[[ -z $written && -n $(ls "$work/site/state") ]] || fail "it wrote outside its volume: $written"
+[[ -z $written && -n $(inside ls /site/state) ]] || fail "it wrote outside its volume: $written"
 passed "it writes only to its state volume"
