@@ -126,8 +126,10 @@ def row_per_message(folder):
     db.close()
 
 
-def bytes_to_the_device():
-    return int(Path("/proc/self/io").read_text().split("write_bytes:")[1].split()[0])
+def bytes_written():
+    """What the process passed to `write`, and the whole blocks that the kernel sends to the disk for that."""
+    counters = dict(line.split(":") for line in Path("/proc/self/io").read_text().splitlines())
+    return np.array([int(counters["wchar"]), int(counters["write_bytes"])])
 
 
 def megabytes_a_day(subject, state_dir, ticks):
@@ -138,15 +140,15 @@ def megabytes_a_day(subject, state_dir, ticks):
         files = [os.open(path, os.O_RDONLY) for path in state_dir.glob("state.db*")]
         for index, tick in enumerate(ticks[1:], 1):
             if index == len(ticks) - TICKS_A_DAY:
-                before = bytes_to_the_device()
+                before = bytes_written()
             publish(tick)
             assert wait()
             for file in files if index >= len(ticks) - TICKS_A_DAY - 1 else ():
                 os.fdatasync(file)
-        written = bytes_to_the_device() - before
+        written = bytes_written() - before
     for file in files:
         os.close(file)
-    return written / 1e6
+    return (written / 1e6).tolist()
 
 
 def tick_costs(subjects, ticks):
@@ -191,9 +193,7 @@ def a_year(site_file):
         tracemalloc.stop()
     print_table(f"A year of minutes: {len(year):,} rows of 16 sensors", ["Job", "Seconds", "CPU seconds"], rows)
     size, arrays = (folder / "state" / "state.db").stat().st_size, 17 * table.times.nbytes
-    print(
-        f"\nThe file takes {size / 1e6:.0f} MB. Reading peaks at {peak / 1e6:.0f} MB for {arrays / 1e6:.0f} MB of arrays."
-    )
+    print(f"\nThe file takes {size / 1e6:.0f} MB. Reading peaks at {peak / arrays:.2f} times the arrays' size.")
 
 
 def widened(tick, count):
@@ -208,10 +208,10 @@ def main():
         names = ("wear", "new", "old", "wide")
         sites = {name: write_site(folder / name, broker.url, ticks[0].frame.values) for name in names}
         rows = [
-            ["edge-agent", megabytes_a_day(ours(sites["wear"]), folder / "wear" / "state", ticks)],
-            ["A row per message", megabytes_a_day(row_per_message(folder / "rows"), folder / "rows", ticks)],
+            ["edge-agent", *megabytes_a_day(ours(sites["wear"]), folder / "wear" / "state", ticks)],
+            ["A row per message", *megabytes_a_day(row_per_message(folder / "rows"), folder / "rows", ticks)],
         ]
-        print_table("Written to the disk in a day", ["Design", "MB"], rows)
+        print_table("Written to the disk in a day", ["Design", "MB passed to write", "MB of disk blocks"], rows)
         a_year(sites["old"])
         header = ["Subject", "CPU ms a tick", "ms in the call"]
         with ours(sites["new"]) as new, ours(sites["old"]) as old, bare_paho(broker.port) as bare:

@@ -140,6 +140,15 @@ def test_replacement_cut_off_at_its_last_step(state):
         assert surviving_share(state) == 1
 
 
+def test_file_deleted_under_the_daemon(state):
+    """Recording goes on in a new file, and the ticks that went with the old one are counted."""
+    with recording(state) as recorder:
+        (state / "state.db").unlink()
+        assert record(recorder, minutes(2, START + DAY))
+
+        assert (len(read(state)), recorder.lost("mqtt")) == (2, 30)
+
+
 def run_script(script, *arguments):
     preamble = "import sys; from tests.history.recording import *\n"
     command = [sys.executable, "-c", preamble + script, *map(str, arguments)]

@@ -91,6 +91,14 @@ def open_state(state_dir: Path) -> sqlite3.Connection:
     return connect(path)
 
 
+def inode(state_dir: Path) -> int | None:
+    """It changes when another file takes the database's place."""
+    try:
+        return (state_dir / FILE).stat().st_ino
+    except FileNotFoundError:
+        return None
+
+
 def exists(state_dir: Path) -> bool:
     return (state_dir / FILE).exists() or (state_dir / NEXT_FILE).exists()
 

@@ -1,6 +1,7 @@
 """The thread that owns the daemon's writes, so that no disk can delay or break a tick."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -24,7 +25,7 @@ MAX_WAITING_BYTES = 2_000_000
 """The messages held in memory while the disk is failing or slow. Beyond it the oldest ticks are dropped."""
 _ENTRY_OVERHEAD = 1_000
 _FETCHED_AT_ONCE = 20
-_SALVAGE_RETRY_TICKS = 600
+_SALVAGE_RETRY = 300
 _STOP_TIMEOUT = 10
 
 log = structlog.get_logger()
@@ -47,7 +48,7 @@ class Recorder:
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self._writer: Writer | None = None
         self._last_id = 0
-        self._turns_until_salvage = 0
+        self._salvage_at = 0.0
         # The rest is shared between threads. The lock is never held while the disk works.
         self._lock = threading.Condition()
         self._waiting, self._writing = Batch(), Batch()
@@ -219,7 +220,7 @@ class Recorder:
                     raise
                 self._repair(error)
                 work(self._open())
-                self._turns_until_salvage = 0
+                self._salvage_at = 0.0
         except Exception as error:
             if isinstance(error, UserError) and not self._thread.is_alive():
                 raise
@@ -231,21 +232,23 @@ class Recorder:
         return True
 
     def _open(self) -> Writer:
+        if self._writer and self._writer.inode != database.inode(self._state_dir):
+            self._close()  # Someone deleted the file, and what we write to it would be lost.
         if self._writer is None:
             self._writer = writer = Writer(self._state_dir, *self._bounds, self._last_id)
             with self._lock:
                 self._lost.update(self._depths - writer.depths)
                 self._depths = writer.depths
+                self._waiting.notes |= self._notes  # A repair may have lost them.
                 self._notes = writer.notes | self._notes
         return self._writer
 
     def _repair(self, error: Exception) -> None:
         self._close()
         # A salvage that fails or doesn't help would otherwise copy the whole file again at every tick.
-        self._turns_until_salvage -= 1
-        if self._turns_until_salvage > 0:
+        if time.monotonic() < self._salvage_at:
             raise error
-        self._turns_until_salvage = _SALVAGE_RETRY_TICKS
+        self._salvage_at = time.monotonic() + _SALVAGE_RETRY
         aside = salvage(self._state_dir)
         self._set_aside = f"A damaged database ({error}) was set aside in {aside}. What could be read was kept."
         log.error("damaged database set aside", folder=str(aside), problem=str(error))

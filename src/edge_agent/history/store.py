@@ -84,7 +84,7 @@ class History:
         """The rows from `start` up to, not including, `end`. An unknown sensor is missing throughout."""
         with self._transaction() as db:
             names = list(dict.fromkeys(self._sensors(db) if sensors is None else sensors))
-            fresh = dict(self._readable(lambda: list(series.fresh_days(db, set(names))), list))
+            fresh: dict[int, Day] = self._readable(lambda: dict(series.fresh_days(db, set(names))), dict)
             days = {number: self._rows(db, number, fresh, start, end) for number in self._days(db, start, end)}
             times = np.concatenate([np.empty(0), *days.values()])
             table = Table(times, {name: np.full(len(times), np.nan) for name in names}, zone)
@@ -165,7 +165,8 @@ class History:
             database.check_pages(copy)
 
     def _sensors(self, db: sqlite3.Connection) -> list[str]:
-        return list(dict.fromkeys([*series.sensor_ids(db), *self._readable(lambda: series.fresh_names(db), list)]))
+        fresh: list[str] = self._readable(lambda: series.fresh_names(db), list)
+        return list(dict.fromkeys([*series.sensor_ids(db), *fresh]))
 
     def _days(self, db: sqlite3.Connection, start: float, end: float) -> list[int]:
         first, last = (
@@ -209,7 +210,7 @@ class History:
         path = self.state_dir / database.FILE
         try:
             # The file may have appeared since the last call, or been replaced by a repair.
-            inode = path.stat().st_ino if path.exists() else None
+            inode = database.inode(self.state_dir)
             if self._db is None or inode is None or inode != self._inode:
                 self.close()
                 on_disk = writing or database.exists(self.state_dir)

@@ -64,6 +64,7 @@ class Writer:
         self._check_mark()
         self.db = database.open_state(state_dir)
         try:
+            self.inode = database.inode(state_dir)
             head = outbox.head(self.db)
             self.head = head._replace(id=max(head.id, last_id))
             self.depths = Counter({output: outbox.depth(self.db, output) for output in OUTPUTS})

@@ -20,6 +20,7 @@ from edge_agent.mqtt.settings import BrokerSettings
 CONNECT_TIMEOUT = 10
 _READ_BYTES = 64 * 1024
 _READS_PER_TURN = 32
+_MESSAGES_PER_TURN = 15_000
 _PINGREQ, _PINGRESP = b"\xc0\x00", b"\xd0\x00"
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
@@ -131,7 +132,7 @@ class Link:
 
     def receive(self) -> list[Received]:
         """Read what has arrived. Control packets reach paho's callbacks, and messages are returned."""
-        messages = []
+        messages: list[Received] = []
         for turn in range(_READS_PER_TURN):
             try:
                 data = self.socket.recv(_READ_BYTES)
@@ -150,6 +151,8 @@ class Link:
             while self._pipe.to_paho:
                 if self.client.loop_read():
                     raise ConnectionError("the answer is not MQTT")
+            if len(messages) > _MESSAGES_PER_TURN:
+                break
         for message in messages:
             if message.packet_id:
                 self.client.ack(message.packet_id, qos=1)

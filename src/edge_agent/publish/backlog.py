@@ -7,9 +7,6 @@ from edge_agent.history.recorder import Recorder, Records
 from edge_agent.history.writer import Ticket
 from edge_agent.mqtt.connection import Connection
 
-NOT_REPLAYED = frozenset({"demand", "alerts", "health"})
-"""These describe the present. Readings and predictions are replayed."""
-
 
 class Backlog:
     """It lasts for one session; the next starts again from the oldest tick owed. Use it under the connection's lock."""
@@ -30,8 +27,7 @@ class Backlog:
     def take(self) -> tuple[Ticket, Payloads] | None:
         """The next tick to replay, if one has been read from the disk yet."""
         if self._ready:
-            ticket, payloads = self._ready.popleft()
-            return ticket, {topic: payload for topic, payload in payloads.items() if topic not in NOT_REPLAYED}
+            return self._ready.popleft()
         if self._before and not self._fetching:
             self._fetching = True
             before = self._before

@@ -14,9 +14,12 @@ from edge_agent.publish.plain import PlainOutput
 from edge_agent.publish.tick import Tick
 from edge_agent.site import Site
 
+NOT_STORED = frozenset({"demand", "alerts", "health"})
+"""These describe the present, so they are never replayed."""
+
 
 class Delivery:
-    """`clock` only measures how long sessions last, so that a run on a fast clock doesn't look like eviction."""
+    """Pass a replay's `clock`, so that its quick run of broker faults doesn't look like eviction."""
 
     def __init__(self, site: Site, recorder: Recorder, clock: Clock | None = None) -> None:
         self._recorder = recorder
@@ -42,7 +45,7 @@ class Delivery:
             for topic, message in tick.messages.items()
         }
         live = Live(tick, payloads)
-        stored = {topic: payload for topic, payload in payloads.items() if topic != "health"}
+        stored = {topic: payload for topic, payload in payloads.items() if topic not in NOT_STORED}
         with ExitStack() as locks:  # No acknowledgement may reach the recorder ahead of its tick.
             for output in self._outputs:
                 locks.enter_context(output.connection.lock)

@@ -34,6 +34,8 @@ class Output(Listener, ABC):
     """Only one live tick is on its way at a time, so a slow link skips ticks rather than queue them."""
 
     name: str
+    sends_on_the_tick: bool
+    """Whether a live tick is cheap enough to send from the tick's own thread, which saves a wake-up."""
 
     def __init__(
         self,
@@ -81,7 +83,10 @@ class Output(Listener, ABC):
     def publish(self, live: Live) -> None:
         with self.connection.lock:
             self._latest = live
-            self._send_latest()
+            if self.sends_on_the_tick:
+                self._send_latest()
+            else:
+                self.connection.wake()
 
     def flush(self, timeout: float) -> bool:
         return self.connection.wait(lambda: self._latest is self._finished, timeout)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class PlainOutput(Output):
     name = "mqtt"
+    sends_on_the_tick = True
 
     def __init__(self, site: Site, recorder: Recorder, clock: Clock | None) -> None:
         super().__init__(site, recorder, [site.mqtt], site.mqtt.client_id_of(site.site.name), {}, clock)

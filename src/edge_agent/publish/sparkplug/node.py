@@ -37,6 +37,7 @@ def read_state(payload: bytes | None) -> tuple[bool, float] | None:
 
 class EdgeNode(Output):
     name = "sparkplug"
+    sends_on_the_tick = False
 
     def __init__(self, site: Site, settings: SparkplugSettings, recorder: Recorder, clock: Clock | None) -> None:
         self._settings = settings
