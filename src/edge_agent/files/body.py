@@ -135,7 +135,6 @@ def _frame(piece: Sheet, layout: Layout, mark: str, width: int) -> pd.DataFrame 
             header=None,
             dtype=dict.fromkeys(layout.time_columns, object),
             decimal=mark,
-            float_precision="round_trip",
             na_values=_MISSING,
             keep_default_na=False,
             skipinitialspace=True,

@@ -1,6 +1,7 @@
 """From a column's cells to its readings."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from edge_agent.files.units import is_unit, plain
 from edge_agent.table import Floats, Ints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     name: str
     unit: str | None
@@ -26,7 +27,7 @@ class Column:
         units = {number.unit for number in parsed if number and number.unit}
         # Letters after a number are a unit if they are a known one, or if every number has them.
         if len(units) > 1 or any(number and not number.unit and np.isfinite(number[0]) for number in parsed):
-            odd = {unit for unit in units if not is_unit(unit)}
+            odd = {unit for unit in units if not is_unit(unit) or unit == "k"}
             parsed = [None if number and number.unit in odd else number for number in parsed]
         return cls(name, unit, cells, parsed)
 
@@ -38,6 +39,14 @@ class Column:
         is_word = np.array([*(number is None for number in self.parsed), False])
         is_reading = np.array([*(number is not None and number[0] == number[0] for number in self.parsed), False])
         return bool(is_word[codes].sum() > is_reading[codes].sum() + (~np.isnan(self.cells.numbers[rows])).sum())
+
+
+class _Text(NamedTuple):
+    """A distinct text of a column, and where it first is."""
+
+    line: int
+    text: str
+    number: Number | None
 
 
 @dataclass(frozen=True)
@@ -53,36 +62,27 @@ class ColumnReader:
         """The readings in those rows, and their unit."""
         values, unit = column.cells.numbers[rows], column.unit
         if column.cells.codes is not None:
-            present, first, codes = np.unique(column.cells.codes[rows], return_index=True, return_inverse=True)
-            texts, lines = list(column.cells.texts), self.lines[rows]
-            found = [
-                (column.parsed[code], texts[code], int(lines[row]))
-                for code, row in zip(present, first, strict=True)
-                if code >= 0
-            ]
-            is_coded = codes >= len(present) - len(found)
-            codes = codes[is_coded] - (len(present) - len(found))
-            values[is_coded] = self._values(name, found)[codes]
+            coded = column.cells.codes[rows] >= 0
+            codes, firsts, index = np.unique(column.cells.codes[rows][coded], return_index=True, return_inverse=True)
+            texts, lines = list(column.cells.texts), self.lines[rows][coded][firsts].tolist()
+            found = [_Text(line, texts[code], column.parsed[code]) for line, code in zip(lines, codes, strict=True)]
+            values[coded] = self._values(name, found)[index]
             unit = self._unit(name, found) or unit
-            if words := [(line, text) for number, text, line in found if number is None]:
-                count, (line, text) = np.array([number is None for number, *_ in found])[codes].sum(), min(words)
-                self.note(
-                    f"{name!r}: {counted(count, 'cell')} of text taken as missing, first on line {line} ({text[:40]!r})."
-                )
+            self._note_words(name, found, np.bincount(index))
         if (infinite := np.isinf(values)).any():
             values[infinite] = np.nan
             self.note(f"{name!r}: {counted(int(infinite.sum()), 'infinite value')} taken as missing.")
         return values, unit
 
-    def _values(self, name: str, found: list[tuple[Number | None, str, int]]) -> Floats:
-        numbers = [number or Number(np.nan, np.nan) for number, *_ in found]
+    def _values(self, name: str, found: list[_Text]) -> Floats:
+        numbers = [each.number or Number(np.nan, np.nan) for each in found]
         with_point, with_comma = np.array([number[:2] for number in numbers]).reshape(-1, 2).T
-        either = [found[index][1:] for index in np.flatnonzero((with_point != with_comma) & ~np.isnan(with_point))]
+        either = [found[index] for index in np.flatnonzero((with_point != with_comma) & ~np.isnan(with_point))]
         if not either:
             return np.asarray(with_point)
         # A point is a decimal mark unless the file shows otherwise. A comma has to be proved.
-        with_commas = [cell for cell in either if "," in cell[0]]
-        text, line = min(with_commas or either, key=lambda cell: cell[1])
+        with_commas = [each for each in either if "," in each.text]
+        line, text, _ = min(with_commas or either)
         marks = {self.chosen_mark} if self.chosen_mark else proven_marks(numbers) or self.marks
         if len(marks) > 1 or (with_commas and not marks):
             raise self.sheet.error(
@@ -94,13 +94,17 @@ class ColumnReader:
             self.note(f"{name!r}: The mark in {text!r} was read as thousands, as the file's other numbers imply.")
         return np.asarray(with_comma if marks == {","} else with_point)
 
-    def _unit(self, name: str, found: list[tuple[Number | None, str, int]]) -> str | None:
-        with_units = sorted((line, text, number.unit) for number, text, line in found if number and number.unit)
-        if not with_units:
-            return None
-        _, first_text, unit = with_units[0]
-        if others := {other for *_, other in with_units if other != unit}:
-            for line, text, other in with_units:
-                if other in others and plain(other) != plain(unit):
-                    raise self.sheet.error(f"{name!r} mixes units: {first_text!r} and {text!r}. Use one.", line)
-        return unit
+    def _unit(self, name: str, found: list[_Text]) -> str | None:
+        by_unit = {each.number.unit: each for each in sorted(found, reverse=True) if each.number and each.number.unit}
+        units = sorted(by_unit, key=by_unit.__getitem__)
+        for unit in units:
+            if plain(unit) != plain(units[0]):
+                first, other = by_unit[units[0]], by_unit[unit]
+                raise self.sheet.error(f"{name!r} mixes units: {first.text!r} and {other.text!r}. Use one.", other.line)
+        return units[0] if units else None
+
+    def _note_words(self, name: str, found: list[_Text], counts: Ints) -> None:
+        if words := [index for index, each in enumerate(found) if each.number is None]:
+            line, text, _ = min(found[index] for index in words)
+            cells = counted(int(counts[words].sum()), "cell")
+            self.note(f"{name!r}: {cells} of text taken as missing, first on line {line} ({text[:40]!r}).")

@@ -33,8 +33,8 @@ class Part:
         if self.holds_until is not None:
             return np.full(len(times), self.holds_until)
         gaps = np.diff(times) if len(times) > 1 else np.array([MINUTE])
-        # One step, with room for stamps that wander.
-        return times + float(min(np.quantile(gaps, 0.95), 1.5 * np.median(gaps)))
+        steps = gaps[gaps < 1.3 * np.quantile(gaps, 0.5, method="lower")]  # Stamps wander a little.
+        return times + float(np.quantile(steps, 0.95, method="lower"))
 
 
 def in_order(table: Table, note: Note) -> Table:
@@ -123,7 +123,7 @@ def _samples(name: str, parts: list[Part], expiries: list[Floats]) -> tuple[Floa
         first, second, *_ = (part.source for part in parts if time in part.table.times)
         raise UserError(
             f"{first} and {second} have different values of {name!r} at {differs.sum():,} times, such as "
-            f"{format_time(time)}. If these are two sensors, pass --rename FILE:COLUMN=NAME or --sheet, or read them apart."
+            f"{format_time(time)}. If these are two sensors, read them apart or pass --rename FILE:COLUMN=NAME."
         )
     return times, values, np.maximum.reduceat(np.concatenate(expiries)[order], starts), int(differs.sum())
 

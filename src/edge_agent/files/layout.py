@@ -106,12 +106,16 @@ def _is_time_name(cell: str) -> bool:
 
 def _stamp_columns(rows: list[Row], wanted: str | None) -> list[int]:
     """The columns that may hold the time, fullest first. Numbers count only under a fitting name."""
-    counts = Counter[int]()
+    counts, numbers = Counter[int](), Counter[int]()
     for column, cells in enumerate(zip(*rows, strict=True)):
         kinds = Counter(map(kind_of, cells))
         named = kinds["number"] and any(_is_time_name(cell) or (wanted and find(wanted, [cell])) for cell in cells)
-        counts[column] = kinds["date"] + (kinds["number"] if named else 0)
-    return [column for column, count in counts.most_common() if count > max(counts.values()) / 2]
+        counts[column], numbers[column] = kinds["date"], kinds["number"] if named else 0
+    if wanted or max(numbers.values(), default=0) > 2 * max(
+        counts.values(), default=0
+    ):  # Beside real dates, `runtime` is a reading.
+        counts += numbers
+    return [column for column, count in counts.most_common() if count > max(counts.values(), default=0) / 2]
 
 
 def _first_row(rows: list[Row], time: int) -> int:

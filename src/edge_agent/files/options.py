@@ -30,6 +30,8 @@ class ReadOptions:
     """The unit that a column is in, by its old or new name."""
     decimal: str | None = None
     """One of DECIMAL_MARKS, for numbers such as 1,234."""
+    encoding: str | None = None
+    """For text that is not UTF-8, UTF-16 or Windows-1252."""
     time_column: str | None = None
     sheet: str | None = None
     """The only sheet to read of a workbook."""

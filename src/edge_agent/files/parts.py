@@ -98,24 +98,26 @@ def _table(columns: dict[str, Column], rows: slice | Ints, timeline: Timeline, r
 
 
 def _long_tables(columns: list[Column], keys: list[Column], timeline: Timeline, reader: ColumnReader) -> list[Table]:
+    """A table for each sensor or place. Its value column takes its name, and any other column `NAME.COLUMN`."""
     key_names = [key.name for key in keys]
     value, unit = series.value_column(columns), series.unit_column(columns)
-    others = [column for column in columns if column.name not in key_names and column is not value]
-    groups = series.group_rows(keys)
-    if len(groups) * (1 if value else len(others)) > MAX_COLUMNS:
-        raise reader.sheet.error(f"{key_names[0]!r} names over {MAX_COLUMNS:,} sensors. Export fewer.")
+    others = [column for column in columns if column.name not in key_names and column not in (value, unit)]
     reader.note(f"Read as long format, with columns for each {' and '.join(map(repr, key_names))}.")
-    if value and (unused := [repr(column.name) for column in others if column is not unit]):
-        reader.note(f"Dropped {counted(len(unused), 'column')} beside {value.name!r}: {', '.join(unused)}.")
+    if unused := [column for column in others if column.is_text() or series.is_bookkeeping(column)]:
+        names = ", ".join(repr(column.name) for column in unused)
+        reader.note(f"Dropped {counted(len(unused), 'column')} without readings: {names}.")
+    others = [column for column in others if column not in unused]
+    groups = series.group_rows(keys)
+    if len(groups) * (len(others) + bool(value)) > MAX_COLUMNS:
+        raise reader.sheet.error(f"{key_names[0]!r} names over {MAX_COLUMNS:,} sensors. Export fewer.")
     tables = []
     for rows in groups:
         name = from_header(".".join(filter(None, (series.label(key, rows[0]) for key in keys)))) or "unnamed"
+        named = {f"{name}.{column.name}": column for column in others}
+        if len(units := series.labels(unit, rows) if unit else []) > 1:
+            raise reader.sheet.error(f"{name!r} mixes units: {' and '.join(units)}. Use one.")
         if value:
-            if len(units := series.labels(unit, rows) if unit else []) > 1:
-                raise reader.sheet.error(f"{name!r} mixes units: {' and '.join(units)}. Use one.")
-            named = {"time_2" if name == "time" else name: replace(value, unit=units[0] if units else value.unit)}
-        else:
-            named = {f"{name}.{column.name}": column for column in others}
+            named["time_2" if name == "time" else name] = replace(value, unit=units[0] if units else value.unit)
         tables.append(_table(named, rows, timeline, reader))
     return tables
 

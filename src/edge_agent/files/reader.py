@@ -59,7 +59,7 @@ def _check(paths: Sequence[Path], options: ReadOptions) -> None:
 
 def _read_file(path: Path, options: ReadOptions, note: Note) -> list[Part]:
     parts, skipped = list[Part](), dict[str, NoTable]()
-    for sheet in open_sheets(path, options.sheet):
+    for sheet in open_sheets(path, options.sheet, options.encoding):
         notes: list[str] = []
         try:
             parts += read_parts(sheet, options, notes.append)

@@ -14,7 +14,7 @@ _SENSOR_NAMES = {
 }  # fmt: skip
 _PLACE_NAMES = {"device", "deviceid", "node", "nodeid", "location", "station", "room", "compartment", "zone", "id"}
 _UNIT_NAMES = {"unit", "units", "unitofmeasurement"}
-_NOT_KEYS = {"start", "stop", "result", "table", "lastupdated", "lastreported"} | _UNIT_NAMES | _VALUE_NAMES
+_BOOKKEEPING = {"start", "stop", "result", "table", "lastupdated", "lastreported"}
 
 
 def value_column(columns: list[Column]) -> Column | None:
@@ -23,6 +23,10 @@ def value_column(columns: list[Column]) -> Column | None:
 
 def unit_column(columns: list[Column]) -> Column | None:
     return next((column for column in columns if loose(column.name) in _UNIT_NAMES), None)
+
+
+def is_bookkeeping(column: Column) -> bool:
+    return loose(column.name) in _BOOKKEEPING
 
 
 def holds_until_changed(columns: list[Column]) -> bool:
@@ -37,7 +41,7 @@ def key_columns(columns: list[Column], stamps: Floats) -> list[Column]:
     keys, unsure = [], []
     for column in columns:
         name, is_text = loose(column.name), column.is_text()
-        if name in _NOT_KEYS:
+        if name in _BOOKKEEPING | _UNIT_NAMES | _VALUE_NAMES:
             continue
         if is_text and (is_influx or name in _PLACE_NAMES or (has_values and name in _SENSOR_NAMES)):
             keys.append(column)

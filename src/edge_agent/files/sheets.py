@@ -21,7 +21,7 @@ MAX_WORKBOOK_BYTES = 1_000_000_000
 HEAD_LINES = 300
 
 _SEPARATORS = "\t;|,"
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _LINE = re.compile(r".*\n|.+")
 
@@ -59,17 +59,21 @@ class Sheet:
         return UserError(f"{self.name}{f', line {line}' if line else ''}: {message}")
 
 
-def open_sheets(path: Path, only: str | None) -> list[Sheet]:
+def open_sheets(path: Path, only: str | None, encoding: str | None) -> list[Sheet]:
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path}: The file is over {MAX_BYTES / 1e9:g} GB. Split it, and pass the parts together.")
     data = path.read_bytes()
     if data.startswith((_ZIP, _OLD_EXCEL)):
         return _workbook_sheets(path, data, only)
-    decoded = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
-    if decoded is None:
-        raise UserError(f"{path}: This is not a table in a known encoding. Save it as CSV in UTF-8, or as xlsx.")
-    text = str(decoded)
-    del data, decoded  # A year of readings is too large to hold three times.
+    # Numbers are too little language to rank encodings by, so UTF-8 wins whenever it fits.
+    fits = from_bytes(data, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=99)
+    if not fits:
+        raise UserError(
+            f"{path}: This is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
+            "Save it as CSV in UTF-8 or as xlsx, or pass its --encoding, such as cp949."
+        )
+    text = str(min(fits, key=lambda fit: fit.encoding != "utf_8"))
+    del data, fits  # A year of readings is too large to hold three times.
     # A logger that loses power leaves NULs.
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
     return [max((Sheet(str(path), text, separator) for separator in _SEPARATORS), key=_fit)]
@@ -96,7 +100,7 @@ def _workbook_sheets(path: Path, data: bytes, only: str | None) -> list[Sheet]:
         sheets = []
         for name in workbook.sheet_names if only is None else [only]:
             text = io.StringIO()
-            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
             sheets.append(Sheet(f"{path}, sheet {name!r}", text.getvalue(), ","))
     except (CalamineError, zipfile.BadZipFile) as error:

@@ -32,7 +32,7 @@ _ZONE_HOURS = {
 }  # fmt: skip
 
 _OFFSET = r"(?P<sign>[-+−])(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>\d\d))?"
-_ZONE = rf"\s*(?P<zone>Z|[A-Z]{{3,4}})?\s*(?:{_OFFSET})?(?:\s*[(\[][\w/ ]+[)\]])?"
+_ZONE = rf"\s*(?P<zone>Z|[A-Z]{{3,4}})?\s*(?:{_OFFSET})?(?:\s*[(\[][\w/ ]+[)\]]|(?<=\d) [A-Z]{{3,4}})?"
 _CLOCK = (
     r"(?P<hour>\d\d?)[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
     rf"(?:\s*(?P<half>[ap])\.?\s?m\.?)?{_ZONE}"
@@ -40,7 +40,7 @@ _CLOCK = (
 _MONTH_NAME = rf"(?P<month>(?:{'|'.join(_MONTHS)})[^\W\d]*)\.?"
 _DATES = (
     r"(?P<a>\d{4}|\d\d?)[-/.年년] ?(?P<b>\d\d?)[-/.月월] ?(?P<c>\d{4}|\d\d?)[.日일]?",
-    rf"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH_NAME}[-/ ,]*(?P<year>\d{{4}}|\d\d)",
+    rf"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?(?:[-/ ]| de )?{_MONTH_NAME}(?:[-/ ,]*| de )(?P<year>\d{{4}}|\d\d)",
     rf"{_MONTH_NAME}[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?[-/ ,]+(?P<year>\d{{4}}|\d\d)",
     rf"(?P<year>\d{{4}})[-/ ]{_MONTH_NAME}[-/ ](?P<day>\d\d?)",
     r"(?P<a>20\d\d)(?P<b>[01]\d)(?P<c>[0-3]\d)",

@@ -46,7 +46,7 @@ class Server(socketserver.ThreadingTCPServer):
         self.respond = respond
         self._deadlines: dict[socket.socket, float] = {}
         super().__init__(address, _Handler)
-        self.is_loopback = ipaddress.ip_address(self.server_address[0]).is_loopback
+        self.is_loopback = ipaddress.ip_address(self.socket.getsockname()[0]).is_loopback
 
     def process_request(self, request: Any, client_address: Any) -> None:
         # The oldest connection makes room, so that idle ones never keep a health check out.

@@ -3,7 +3,7 @@
 import { element } from "./dom.js";
 import { duration, siteClock } from "./format.js";
 import { predictionCards } from "./predictions.js";
-import { gatewayCard, notices, scoreCard, sensorCard } from "./site.js";
+import { healthCards, notices, scoreCard, sensorCard } from "./site.js";
 
 const POLL_MS = 2000;
 const PATIENCE_MS = 8000;
@@ -19,7 +19,7 @@ function drawCards() {
   clock = siteClock(status.site.timezone);
   byId("name").textContent = status.site.name;
   const view = { ...status, clock, reach: Math.ceil(status.site.period / status.trends?.step) };
-  const parts = status.messages ? [notices, predictionCards, sensorCard, scoreCard, gatewayCard] : [];
+  const parts = status.messages ? [notices, predictionCards, sensorCard, healthCards, scoreCard] : [];
   byId("cards").replaceChildren(...element("", parts.map((part) => part(view))).children);
 }
 

@@ -12,6 +12,10 @@ const CAUTIONS = {
   illustrative: "Its probabilities are an illustration, not measured.",
 };
 
+const TITLES = { energy: "Electric demand", climate: "Climate", sequence: "Trend", risk: "Risk" };
+
+const title = (kind, name) => [TITLES[kind], name !== kind && element("small", ` ${name}`)];
+
 function cautions(predictions) {
   const all = (key) => [...new Set(predictions.flatMap((prediction) => prediction[key]))];
   const blind = predictions.some(({ quality }) => quality === "blind");
@@ -65,7 +69,7 @@ function energyCards(name, predictions, { messages, meters, trends, units, clock
   if (trends.sensors[meter]) series.push({ label: "Metered", kind: "metered", values: trends.sensors[meter] });
   const aside = metered == null ? pill("No meter reading", "warning") : ["Meter ", element("b", amount(metered, unit))];
   return [
-    card("wide", [`Electric demand `, element("small", name)], aside, element(".horizons", predictions.map((each) => energyHorizon(each, units))), cautions(predictions)),
+    card("wide", title("energy", name), aside, element(".horizons", predictions.map((each) => energyHorizon(each, units))), cautions(predictions)),
     card(messages.demand ? "broad" : "wide", ["Last 24 hours ", element("small", unit)], null, chart(series, trends, reach, clock)),
   ];
 }
@@ -81,15 +85,15 @@ function estimateCard(name, kind, predictions, { messages, units }) {
     const measured = messages.readings.values[target];
     return table([target, measured != null && `reads ${number(measured)}`, "80% band"], rows);
   });
-  return card("", [kind === "climate" ? "Climate " : "Forecast ", element("small", name)], null, targets, cautions(predictions));
+  return card("", title(kind, name), null, targets, cautions(predictions));
 }
 
 function riskCard(name, [prediction]) {
   const { states, state, target, evidence } = prediction;
   const facts = Object.entries(evidence).map(([node, seen]) => element("li", element("span", node), element("b", seen ?? "unknown")));
   return card(
-    "",
-    ["Risk ", element("small", name)],
+    "risk",
+    title("risk", name),
     null,
     element("h3", target),
     element(".figure", state),
@@ -101,8 +105,8 @@ function riskCard(name, [prediction]) {
 
 function waitingCard(name, { kind, state, detail, progress, days_needed }) {
   return card(
-    "wide",
-    [`${kind[0].toUpperCase()}${kind.slice(1)} `, element("small", name)],
+    "",
+    title(kind, name),
     pill(state, state === "failed" ? "danger" : "warning"),
     progress != null && [
       bar(progress),

@@ -49,41 +49,53 @@ export function sensorCard({ messages, ages, units, trends, reach }) {
 }
 
 export function scoreCard({ messages }) {
-  const shown = (loss, accuracy) => [number(loss), accuracy != null && element("span.note", ` ${percent(accuracy)} right`)];
+  const below = (...parts) => element("p.note", parts.filter(Boolean).join(", "));
+  const right = (accuracy) => accuracy != null && `${percent(accuracy)} right`;
   const rows = Object.entries(messages.health.models).flatMap(([name, { scores }]) =>
     Object.entries(scores).map(([horizon, score]) => [
-      [`${name} ${horizon}`, element("span.note", ` ${score.metric}, ${score.count} scored`)],
-      element(score.loss <= score.baseline_loss ? "b.better" : "b.worse", shown(score.loss, score.accuracy)),
-      [shown(score.baseline_loss, score.baseline_accuracy), element("span.note", ` ${score.baseline}`)],
+      [`${name} ${horizon}`, below(score.metric, `${score.count} scored`)],
+      [element(score.loss <= score.baseline_loss ? "b.better" : "b.worse", number(score.loss)), below(right(score.accuracy))],
+      [number(score.baseline_loss), below(score.baseline, right(score.baseline_accuracy))],
     ]),
   );
-  const body = rows.length ? table(["Prediction", "Model", "Simple guess"], rows) : element("p.note", "Nothing is scored yet.");
-  return card("broad.scores", "Live scores", "Lower is better", body);
+  const body = rows.length ? table(["Prediction", "Model", "Simple guess"], rows) : below("Nothing is scored yet.");
+  return card("wide.scores", "Live scores", "Lower is better", body);
 }
 
-export function gatewayCard({ messages, clock }) {
+const TONES = {
+  good: ["ok", "clear", "connected", "predicting", "synchronised"],
+  warning: ["degraded", "learning", "training", "not synchronised"],
+  danger: ["down", "failing", "failed", "active", "offline"],
+};
+
+function stateRow(label, state, ...details) {
+  const tone = Object.keys(TONES).find((key) => TONES[key].includes(state));
+  const notes = details.filter(Boolean).map((text) => element("p.note", text));
+  return element("li", element("span", label, notes), pill(state, tone));
+}
+
+export function healthCards({ messages, clock }) {
   const { sources, outputs, storage, models, version, clock: gateway } = messages.health;
-  const tones = { ok: "good", clear: "good", connected: "good", predicting: "good", synchronised: "good", unknown: "" };
-  for (const state of ["down", "failing", "failed", "active", "offline"]) tones[state] = "danger";
-  const row = (label, state, ...details) =>
-    element("li", element("span", label, details.filter(Boolean).map((text) => element("p.note", text))), pill(state, tones[state] ?? "warning"));
-  const list = (title, ...rows) => [element("h3", title), element("ul.facts.roomy", rows)];
-  return card(
-    "",
-    "Gateway",
-    `edge-agent ${version}`,
-    list("Alerts", alertsOf(messages).map(({ title, state }) => row(title, state))),
+  const list = (title, aside, ...rows) => rows.flat().length && card("", title, aside, element("ul.facts.roomy", rows));
+  return [
+    list("Alerts", null, alertsOf(messages).map(({ title, state }) => stateRow(title, state))),
     list(
-      "Parts",
-      Object.entries(sources).map(([name, { state, detail }]) => row(`From ${name}`, state, detail)),
-      Object.entries(outputs).map(([name, { connected, detail, depth, dropped }]) =>
-        row(`To ${name}`, connected ? "connected" : "offline", detail, depth > 1 && `${depth} ticks waiting`, dropped && `${dropped} ticks lost`),
-      ),
-      row("Storage", storage.state, storage.detail),
-      row("Clock", gateway.synchronised ? "synchronised" : "not synchronised"),
+      "Models",
+      null,
       Object.entries(models).map(([name, { state, detail, trained_to }]) =>
-        row(`Model ${name}`, state, detail ?? (trained_to && `Trained up to ${clock.date(trained_to)}`)),
+        stateRow(name, state, detail, trained_to && `Trained up to ${clock.date(trained_to)}`),
       ),
     ),
-  );
+    list(
+      "Gateway",
+      `edge-agent ${version}`,
+      Object.entries(sources).map(([name, { state, detail }]) => stateRow(`From ${name}`, state, detail)),
+      Object.entries(outputs).map(([name, { connected, detail, depth, dropped }]) => {
+        const backlog = [depth > 1 && `${depth} ticks waiting`, dropped && `${dropped} ticks lost`];
+        return stateRow(`To ${name}`, connected ? "connected" : "offline", detail, ...backlog);
+      }),
+      stateRow("Storage", storage.state, storage.detail),
+      stateRow("Clock", gateway.synchronised ? "synchronised" : "not synchronised"),
+    ),
+  ];
 }

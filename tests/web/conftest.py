@@ -1,0 +1,22 @@
+import tomllib
+
+import pytest
+
+from edge_agent.clock import ManualClock
+from edge_agent.settings import validate
+from edge_agent.site import Site
+from edge_agent.web.server import StatusServer
+from tests.web.ticks import NOW, SITE
+
+
+@pytest.fixture
+def clock():
+    return ManualClock(NOW)
+
+
+@pytest.fixture
+def server(clock):
+    server = StatusServer(validate(Site, tomllib.loads(SITE)), monotonic=clock.monotonic)
+    server.start()
+    yield server
+    server.stop()
