@@ -17,6 +17,7 @@ DEFAULT_MAX_AGE = 10 * MINUTE
 MAX_SECONDS = 31 * DAY
 
 _ROWS_AT_ONCE = 16_384
+_MAX_AVERAGED = 1e11  # A garbled reading beyond this would swallow every later one in a running sum.
 _MEAN_DECIMALS = 6  # Running sums differ in their last digits with the row that they start from.
 
 
@@ -127,7 +128,7 @@ class Features:
         first = times.searchsorted(times[rows] - group.spans, side="right")
         skipped = first.min()
         readings = readings[:, skipped:]
-        present = readings == readings
+        present = np.abs(readings) < _MAX_AVERAGED
         running = np.zeros((2, len(readings), readings.shape[1] + 1))
         np.cumsum([np.where(present, readings, 0), present], axis=2, out=running[:, :, 1:])
         begin, end = first[group.span_of] - skipped, rows + 1 - skipped

@@ -9,8 +9,9 @@ import numpy as np
 
 from edge_agent.features.inputs import Input
 from edge_agent.models.energy import boosting
-from edge_agent.models.energy.committee import METER_FRESH, Committee, Committees, floored
+from edge_agent.models.energy.committee import Committee, floored
 from edge_agent.models.energy.lesson import Lesson, Rows, Trial
+from edge_agent.models.energy.panel import METER_FRESH, Need, Panel
 from edge_agent.models.energy.predictor import Predictor
 from edge_agent.models.validation import log_losses
 from edge_agent.table import Floats, Ints, Mask
@@ -31,6 +32,7 @@ class Setting(NamedTuple):
 
 
 _DEFAULT = Setting(80, boosting.DEFAULT_FLOOR)
+_STAND_IN_MEMBERS = {"sensors": 80, "clock": 60}
 _SIZES = range(40, boosting.MAX_MEMBERS + 1, 20)
 _SETTINGS = [Setting(*pair) for pair in product(_SIZES, (0.001, 0.003, boosting.DEFAULT_FLOOR, 0.03))]
 
@@ -65,21 +67,31 @@ def sample(days: Ints) -> tuple[Mask, Floats]:
 
 
 def fit(lesson: Lesson, report: Callable[[int, float], None]) -> tuple[Predictor, dict[int, Trial]]:
-    inputs = lesson.features.inputs
-    usual, unmetered, trials = [], {}, {}
-    for place, (horizon, columns) in enumerate(lesson.columns.items()):
+    by_horizon, trials = [], {}
+    for place, horizon in enumerate(lesson.columns):
+        (need, columns), *stand_ins = _columns_by_need(lesson, horizon).items()
         rows, setting = lesson.rows(horizon), _DEFAULT
         report(horizon, place / len(lesson.columns))
         if split := rows.split(horizon):
             earlier, later = split
             setting, posteriors = _try_out(_grow(lesson, columns, earlier, boosting.MAX_MEMBERS), later)
             trials[horizon] = Trial(earlier.without_values(), later.without_values(), posteriors)
-        report(horizon, (place + 0.5) / len(lesson.columns))
-        usual.append(replace(_grow(lesson, columns, rows, setting.members), floor=setting.floor))
-        if horizon:
-            others = [column for column in columns if inputs[column].sensor != lesson.target]
-            unmetered[place] = _grow(lesson, others, rows, _DEFAULT.members)
-    return Committees(inputs, lesson.target, usual, unmetered), trials
+        report(horizon, (place + 0.4) / len(lesson.columns))
+        own = {need: replace(_grow(lesson, columns, rows, setting.members), floor=setting.floor)}
+        own |= {need: _grow(lesson, columns, rows, _STAND_IN_MEMBERS[need]) for need, columns in stand_ins}
+        by_horizon.append(own)
+    return Panel(lesson.features.inputs, lesson.target, by_horizon), trials
+
+
+def _columns_by_need(lesson: Lesson, horizon: int) -> dict[Need, list[int]]:
+    """The inputs of the horizon's own committee, then of each that stands in for it."""
+    inputs, every = lesson.features.inputs, lesson.columns[horizon]
+    unmetered = [column for column in every if inputs[column].sensor != lesson.target]
+    clock = [column for column in every if not inputs[column].sensor]
+    by_need: dict[Need, list[int]] = {"meter": every} if horizon else {}
+    if unmetered != clock:
+        by_need["sensors"] = unmetered
+    return by_need | {"clock": clock}
 
 
 def _grow(lesson: Lesson, columns: Sequence[int], rows: Rows, members: int) -> Committee:

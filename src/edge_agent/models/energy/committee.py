@@ -1,34 +1,27 @@
-"""The `auto` classifier at work: committees of small KDB networks, pooled and calibrated.
+"""A committee of small KDB networks, pooled and calibrated.
 
 A member has the interval and `DEPTH` two-state nodes, each saying whether one input is at or above a cut. Every
 node's parents are the interval and the nodes before it. A member is so small that its exact posterior is worked out
-beforehand for every pattern of gaps, so a frame costs one gather whatever is missing.
+beforehand for every pattern of gaps.
 
 A committee's answer is `prior × Π (member's posterior / prior) ^ member's weight`, normalised, and then mixed with a
 `floor` share of the uniform distribution.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from math import exp
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.bayes.network import Network, normalised
-from edge_agent.features.inputs import Input
-from edge_agent.models.energy.predictor import Member, Values, source
 from edge_agent.table import Floats, Ints
-from edge_agent.times import MINUTE
 
 DEPTH = 4
 GAP = 2
 """A node's state where its input is missing; 0 is below the cut, and 1 at or above it."""
 STRIDES = 3.0 ** np.arange(DEPTH)[::-1]
 PATTERNS = 3**DEPTH
-METER_FRESH = 20 * MINUTE
-"""Once the meter has been silent for this long, forecasts come from committees that never saw it."""
 
 _ROWS_AT_ONCE = 4096
 
@@ -107,133 +100,3 @@ def softmax(scores: Floats, axis: int = -1) -> Floats:
 
 def floored(posteriors: Floats, floor: float) -> Floats:
     return np.asarray((1 - floor) * posteriors + floor / posteriors.shape[-1])
-
-
-class _Sitting:
-    """Some committees, laid out to answer one frame with one gather."""
-
-    def __init__(self, committees: Sequence[Committee], first_rows: Sequence[int], votes: Floats) -> None:
-        sizes = [len(each.columns) for each in committees]
-        self._columns = np.concatenate([each.columns for each in committees]).T.copy()
-        self._cuts = np.concatenate([each.cuts for each in committees]).T.copy()
-        self._rows = np.concatenate([row + PATTERNS * np.arange(n) for row, n in zip(first_rows, sizes, strict=True)])
-        self._belongs = np.repeat(np.eye(len(sizes)), sizes, axis=1)
-        self._floors = [each.floor for each in committees]
-        self._votes = votes
-
-    def posteriors(self, values: Floats) -> Floats:
-        patterns = STRIDES.dot(node_states(values.take(self._columns), self._cuts))
-        scores = self._belongs.dot(self._votes.take(self._rows + patterns.astype(np.intp), 0))
-        answers = []
-        for logs, floor in zip(scores.tolist(), self._floors, strict=True):  # Quicker than numpy on so few numbers.
-            peak = max(logs)
-            odds = [exp(log - peak) for log in logs]
-            scale, least = (1 - floor) / sum(odds), floor / len(odds)
-            answers.append([least + scale * each for each in odds])
-        return np.array(answers)
-
-
-class Committees:
-    """For each horizon a committee, and for each forecast a second one that does without the meter."""
-
-    def __init__(
-        self, inputs: Sequence[Input], target: str, usual: Sequence[Committee], unmetered: Mapping[int, Committee]
-    ) -> None:
-        self._inputs = inputs
-        self._usual, self._unmetered = usual, unmetered
-        self._all = [*usual, *unmetered.values()]
-        self._stand_ins = list(range(len(usual)))
-        for number, place in enumerate(unmetered, len(usual)):
-            self._stand_ins[place] = number
-        signs = (Input("value", target), Input("mean", target, METER_FRESH))
-        self._meter = [column for column, each in enumerate(inputs) if each in signs]
-        self._sources = list(dict.fromkeys(map(source, inputs)))
-        self._source_of = np.array([self._sources.index(source(each)) for each in inputs])
-
-        self._flat = np.concatenate([each.votes().reshape(-1, len(each.prior)) for each in self._all])
-        self._first_rows = np.cumsum([0, *(PATTERNS * len(each.columns) for each in self._all)]).tolist()
-        self._sittings: dict[tuple[int | None, bool], _Sitting] = {}
-
-    def posterior(self, values: Values, place: int) -> Floats:
-        posterior: Floats = self._answer(np.asarray(values, dtype=float), place)[0]
-        return posterior
-
-    def at_every_horizon(self, values: Values) -> Floats:
-        return self._answer(np.asarray(values, dtype=float), None)
-
-    def posteriors(self, values: Floats, place: int) -> Floats:
-        metered = np.isfinite(values[:, self._meter]).any(axis=1)
-        posteriors = np.empty((len(values), self._flat.shape[1]))
-        for is_metered in (True, False):
-            number, rows = self._number(place, is_metered), metered == is_metered
-            posteriors[rows] = self._all[number].posteriors(values if rows.all() else values[rows], self._votes(number))
-        return posteriors
-
-    def evidence(self, values: Floats, place: int, interval: int) -> dict[str, float]:
-        number = self._number(place, self._is_metered(values))
-        committee = self._all[number]
-        states = node_states(values[committee.columns], committee.cuts)
-        # Row 0 has every input, and row s + 1 lacks source s.
-        lost = self._source_of[committee.columns] == np.arange(-1, len(self._sources))[:, None, None]
-        patterns = (np.where(lost, GAP, states) @ STRIDES).astype(np.intp)
-        rows = self._first_rows[number] + PATTERNS * np.arange(len(states)) + patterns
-        chance = floored(softmax(np.ones(len(states)) @ self._flat.take(rows, 0)), committee.floor)[:, interval]
-        log_odds = np.log(chance / (1 - chance))
-        return dict(zip(self._sources, (log_odds[0] - log_odds[1:]).tolist(), strict=True))
-
-    def members(self, place: int) -> list[Member]:
-        committee = self._usual[place]
-        return [
-            Member(committee.network(number), [self._inputs[column] for column in columns], cuts[:, None].tolist())
-            for number, (columns, cuts) in enumerate(zip(committee.columns, committee.cuts, strict=True))
-        ]
-
-    def _answer(self, values: Floats, place: int | None) -> Floats:
-        key = place, self._is_metered(values)
-        if key not in self._sittings:
-            numbers = [self._number(each, key[1]) for each in (range(len(self._usual)) if place is None else [place])]
-            first_rows = [self._first_rows[number] for number in numbers]
-            self._sittings[key] = _Sitting([self._all[number] for number in numbers], first_rows, self._flat)
-        return self._sittings[key].posteriors(values)
-
-    def _is_metered(self, values: Floats) -> bool:
-        return any(values.item(column) * 0 == 0 for column in self._meter)
-
-    def _number(self, place: int, is_metered: bool) -> int:
-        return place if is_metered else self._stand_ins[place]
-
-    def _votes(self, number: int) -> Floats:
-        rows = self._flat[self._first_rows[number] : self._first_rows[number + 1]]
-        return rows.reshape(-1, PATTERNS, rows.shape[1])
-
-    def dump(self) -> dict[str, NDArray[Any]]:
-        labels = [
-            *(f"usual_{place}" for place in range(len(self._usual))),
-            *(f"unmetered_{p}" for p in self._unmetered),
-        ]
-        return {
-            f"{label}_{field.name}": np.asarray(getattr(committee, field.name))
-            for label, committee in zip(labels, self._all, strict=True)
-            for field in fields(Committee)
-        }
-
-    @classmethod
-    def restore(
-        cls,
-        inputs: Sequence[Input],
-        target: str,
-        horizons: Sequence[int],
-        classes: int,
-        arrays: Mapping[str, NDArray[Any]],
-    ) -> Self:
-        def read(label: str) -> Committee:
-            columns, cuts, joints, weights, prior, floor = (
-                arrays[f"{label}_{each.name}"] for each in fields(Committee)
-            )
-            committee = Committee(columns, cuts, joints, weights, prior, floor.item())
-            committee.check(len(inputs), classes)
-            return committee
-
-        usual = [read(f"usual_{place}") for place in range(len(horizons))]
-        unmetered = {place: read(f"unmetered_{place}") for place, minutes in enumerate(horizons) if minutes}
-        return cls(inputs, target, usual, unmetered)

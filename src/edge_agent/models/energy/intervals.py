@@ -15,7 +15,7 @@ Edges = tuple[float, ...]
 
 _HISTOGRAM_BINS = 200
 _SMOOTHING_BINS = 2.0
-_MIN_SHARE = 0.02
+_MIN_SHARE = 0.01
 """Of the rows, for an open interval."""
 _MIN_DISTANCE = 0.05
 """Between the means of two intervals with no valley between them, as a share of the range. Less is meter noise."""
@@ -89,8 +89,18 @@ FINDERS: dict[str, Callable[[Floats, int], Edges]] = {
 }
 
 
-def outgrown(edges: Sequence[float], fresh: Sequence[float], demand: Floats) -> bool:
-    """Whether the fresh edges tell this demand apart so much better that moving alarms to them is worth it."""
+def revised(edges: Edges, find: Callable[[Floats], Edges], demand: Floats, recent: Floats) -> Edges:
+    """Alarms depend on the edges, so they stay until demand has outgrown them.
+
+    Recent demand can move them only upward. Otherwise every summer would undo what the winter needs.
+    """
+    if _much_better(fresh := find(demand), edges, demand) and not _much_better(edges, fresh, recent):
+        return fresh
+    raised = find(np.concatenate([demand, np.resize(recent, len(demand))]))
+    return raised if raised and raised[-1] > edges[-1] and _much_better(raised, edges, recent) else edges
+
+
+def _much_better(fresh: Edges, edges: Edges, demand: Floats) -> bool:
     values = _without_strays(_sorted(demand))
     old, new = _hidden_variance(values, edges), _hidden_variance(values, fresh)
     return bool(old > _OUTGROWN_RATIO * new + _OUTGROWN_MARGIN * values.var())

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from edge_agent.errors import UserError
 from edge_agent.features.inputs import Features
 from edge_agent.models.base import Arrays, Card, Listing, Model, Prediction, Readings, Verdict
-from edge_agent.models.energy.committee import Committees
+from edge_agent.models.energy.panel import Panel
 from edge_agent.models.energy.predictor import Member, Predictor, source
 from edge_agent.models.energy.profile import Profile
 from edge_agent.models.validation import PROBABILITY_FLOOR
@@ -141,7 +141,7 @@ class EnergyModel(Model):
             raise ValueError("its intervals don't fit its edges")
         predictor: Predictor
         if profile.classifier == "auto":
-            predictor = Committees.restore(features.inputs, target, card.horizons, classes, arrays)
+            predictor = Panel.restore(features.inputs, target, len(card.horizons), classes, arrays)
         else:
             from edge_agent.models.energy.textbook import Textbooks  # Spares most daemons the inference engine.
 

@@ -10,7 +10,7 @@ from edge_agent.bayes.learning import count
 from edge_agent.errors import UserError
 from edge_agent.models.base import Card, Score
 from edge_agent.models.energy import auto, sensors, textbook
-from edge_agent.models.energy.intervals import FINDERS, Edges, interval_names, label, outgrown
+from edge_agent.models.energy.intervals import FINDERS, Edges, interval_names, label, revised
 from edge_agent.models.energy.lesson import MIN_ROWS, Lesson, Trial, seen_states
 from edge_agent.models.energy.model import EnergyModel, forget_unseen, laplace
 from edge_agent.models.energy.predictor import Predictor
@@ -87,26 +87,24 @@ def _require_enough(demand: Floats, step: float, target: str, context: Context) 
         raise NotEnoughData(f"{target} is constant at {demand[0]:g}. Training needs some variation in demand.")
 
 
-def find_edges(table: Table, recipe: EnergyRecipe) -> Edges:
-    """The edges that the recipe's method finds, after its standby filter."""
+def _found_edges(table: Table, recipe: EnergyRecipe, context: Context) -> Edges:
     (target,) = recipe.target
     demand = table.columns[target]
+    kept = np.isfinite(demand)
     if recipe.standby is not None:
-        demand = demand[active_rows(demand, table.days(), recipe.standby)]
-    if edges := FINDERS[recipe.intervals](demand, recipe.interval_count):
-        return edges
-    after = "" if recipe.standby is None else f" above the standby of {recipe.standby:g}"
-    raise NotEnoughData(f"{target} has too little variation{after} to find intervals in.")
+        kept &= active_rows(demand, table.days(), recipe.standby)
+    demand, times = demand[kept], table.times[kept]
 
+    def find(values: Floats) -> Edges:
+        return FINDERS[recipe.intervals](values, recipe.interval_count)
 
-def _found_edges(table: Table, recipe: EnergyRecipe, context: Context) -> Edges:
-    """Alarms depend on the edges, so the previous model's stay until demand has outgrown them."""
-    fresh, previous = find_edges(table, recipe), context.previous
-    if not isinstance(previous, EnergyModel) or previous.profile.found_by not in (None, _finder_name(recipe)):
-        return fresh
-    demand = table.columns[recipe.target[0]]
-    recent = demand[table.times > table.times[np.isfinite(demand)][-1] - _RECENT]
-    return fresh if any(outgrown(previous.edges, fresh, part) for part in (demand, recent)) else previous.edges
+    if not (edges := find(demand)):
+        after = "" if recipe.standby is None else f" above the standby of {recipe.standby:g}"
+        raise NotEnoughData(f"{target} has too little variation{after} to find intervals in.")
+    previous = context.previous
+    if isinstance(previous, EnergyModel) and previous.profile.found_by in (None, _finder_name(recipe)):
+        return revised(previous.edges, find, demand, demand[times > times[-1] - _RECENT])
+    return edges
 
 
 def _finder_name(recipe: EnergyRecipe) -> str:
@@ -201,7 +199,10 @@ def _persistence(now: Ints, then: Ints, classes: int) -> Floats:
 
 
 def _means(demand: Floats, labels: Ints, edges: Edges) -> tuple[float, ...]:
-    """An empty interval gets its middle, or its one edge."""
+    """An empty interval gets its middle, or its one edge. A garbled reading counts as merely large."""
+    low, high = np.quantile(demand, [0.001, 0.999], method="nearest")
+    reach = max(high, edges[-1]) - min(low, edges[0])
+    demand = demand.clip(min(low, edges[0]) - reach, max(high, edges[-1]) + reach)
     middles = np.convolve([edges[0], *edges, edges[-1]], [0.5, 0.5], mode="valid")
     counts, totals = np.bincount(labels, minlength=len(middles)), np.bincount(labels, demand, len(middles))
     return tuple(np.where(counts, totals / counts.clip(1), middles).tolist())

@@ -1,0 +1,158 @@
+"""All of an `auto` model's committees, in one flat table: a frame costs one gather, whatever is missing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from itertools import product
+from math import exp, isfinite
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.features.inputs import Input
+from edge_agent.models.energy.committee import GAP, PATTERNS, STRIDES, Committee, floored, node_states, softmax
+from edge_agent.models.energy.predictor import Member, Values, source
+from edge_agent.table import Floats
+from edge_agent.times import MINUTE
+
+Need = Literal["meter", "sensors", "clock"]
+NEEDS: tuple[Need, ...] = ("meter", "sensors", "clock")
+METER_FRESH = 20 * MINUTE
+"""Once the meter has been silent for this long, forecasts come from committees that never saw it."""
+
+
+class _Sitting:
+    """Some committees, laid out to answer one frame with one gather."""
+
+    def __init__(self, committees: Sequence[Committee], first_rows: Sequence[int], votes: Floats) -> None:
+        sizes = [len(each.columns) for each in committees]
+        self._columns = np.concatenate([each.columns for each in committees]).T.copy()
+        self._cuts = np.concatenate([each.cuts for each in committees]).T.copy()
+        self._rows = np.concatenate([row + PATTERNS * np.arange(n) for row, n in zip(first_rows, sizes, strict=True)])
+        self._belongs = np.repeat(np.eye(len(sizes)), sizes, axis=1)
+        self._floors = [each.floor for each in committees]
+        self._votes = votes
+
+    def posteriors(self, values: Floats) -> Floats:
+        patterns = STRIDES.dot(node_states(values.take(self._columns), self._cuts))
+        scores = self._belongs.dot(self._votes.take(self._rows + patterns.astype(np.intp), 0))
+        answers = []
+        for logs, floor in zip(scores.tolist(), self._floors, strict=True):  # Quicker than numpy on so few numbers.
+            peak = max(logs)
+            odds = [exp(log - peak) for log in logs]
+            scale, least = (1 - floor) / sum(odds), floor / len(odds)
+            answers.append([least + scale * each for each in odds])
+        return np.array(answers)
+
+
+class Panel:
+    """Each horizon's committees, by what they need: the meter, any sensor, or only the clock.
+
+    Summing out is exact within a member, but a pool that has lost its main source is worse than one that never had
+    it. So the first committee whose need is met answers, and with nothing at all the answer is the prior.
+    """
+
+    def __init__(self, inputs: Sequence[Input], target: str, by_horizon: Sequence[Mapping[Need, Committee]]) -> None:
+        self._inputs = inputs
+        self._by_horizon = by_horizon
+        meter = (Input("value", target), Input("mean", target, METER_FRESH))
+        self._signs = [
+            [column for column, each in enumerate(inputs) if each in meter],
+            [column for column, each in enumerate(inputs) if each == Input("value", each.sensor) and each not in meter],
+            [column for column, each in enumerate(inputs) if not each.sensor],
+        ]
+        """For each of `NEEDS`, the inputs of which one is enough."""
+        self._sources = list(dict.fromkeys(map(source, inputs)))
+        self._source_of = np.array([self._sources.index(source(each)) for each in inputs])
+
+        self._all: list[Committee] = []
+        self._numbers: dict[tuple[int, tuple[bool, ...]], int] = {}
+        for place, own in enumerate(by_horizon):
+            for met in product((False, True), repeat=len(NEEDS)):
+                able = (number for number, need in enumerate(own) if met[NEEDS.index(need)])
+                self._numbers[place, met] = len(self._all) + next(able, len(own))
+            self._all += [*own.values(), replace(own["clock"].first(1), weights=np.zeros(1))]
+        self._first_rows = np.cumsum([0, *(PATTERNS * len(each.columns) for each in self._all)]).tolist()
+        self._flat = np.empty((self._first_rows[-1], len(self._all[0].prior)))
+        for number, committee in enumerate(self._all):
+            self._votes(number)[:] = committee.votes()
+        self._sittings: dict[tuple[int | None, tuple[bool, ...]], _Sitting] = {}
+
+    def posterior(self, values: Values, place: int) -> Floats:
+        posterior: Floats = self._answer(np.asarray(values, dtype=float), place)[0]
+        return posterior
+
+    def at_every_horizon(self, values: Values) -> Floats:
+        return self._answer(np.asarray(values, dtype=float), None)
+
+    def posteriors(self, values: Floats, place: int) -> Floats:
+        met = np.array([np.isfinite(values[:, columns]).any(axis=1) for columns in self._signs])
+        posteriors = np.empty((len(values), self._flat.shape[1]))
+        for case in product((False, True), repeat=len(NEEDS)):
+            if (rows := (met == np.array(case)[:, None]).all(axis=0)).any():
+                number = self._numbers[place, case]
+                own = values if rows.all() else values[rows]
+                posteriors[rows] = self._all[number].posteriors(own, self._votes(number))
+        return posteriors
+
+    def evidence(self, values: Floats, place: int, interval: int) -> dict[str, float]:
+        number = self._numbers[place, self._needs_met(values)]
+        committee = self._all[number]
+        states = node_states(values[committee.columns], committee.cuts)
+        # Row 0 has every input, and row s + 1 lacks source s.
+        lost = self._source_of[committee.columns] == np.arange(-1, len(self._sources))[:, None, None]
+        patterns = (np.where(lost, GAP, states) @ STRIDES).astype(np.intp)
+        rows = self._first_rows[number] + PATTERNS * np.arange(len(states)) + patterns
+        chance = floored(softmax(np.ones(len(states)) @ self._flat.take(rows, 0)), committee.floor)[:, interval]
+        log_odds = np.log(chance / (1 - chance))
+        return dict(zip(self._sources, (log_odds[0] - log_odds[1:]).tolist(), strict=True))
+
+    def members(self, place: int) -> list[Member]:
+        committee = next(iter(self._by_horizon[place].values()))
+        return [
+            Member(committee.network(number), [self._inputs[column] for column in columns], cuts[:, None].tolist())
+            for number, (columns, cuts) in enumerate(zip(committee.columns, committee.cuts, strict=True))
+        ]
+
+    def _answer(self, values: Floats, place: int | None) -> Floats:
+        met = self._needs_met(values)
+        if (place, met) not in self._sittings:
+            numbers = [self._numbers[p, met] for p in (range(len(self._by_horizon)) if place is None else [place])]
+            first_rows = [self._first_rows[number] for number in numbers]
+            self._sittings[place, met] = _Sitting([self._all[number] for number in numbers], first_rows, self._flat)
+        return self._sittings[place, met].posteriors(values)
+
+    def _needs_met(self, values: Floats) -> tuple[bool, ...]:
+        return tuple([any(map(isfinite, map(values.item, columns))) for columns in self._signs])
+
+    def _votes(self, number: int) -> Floats:
+        rows = self._flat[self._first_rows[number] : self._first_rows[number + 1]]
+        return rows.reshape(-1, PATTERNS, rows.shape[1])
+
+    def dump(self) -> dict[str, NDArray[Any]]:
+        return {
+            f"{need}_{place}_{field.name}": np.asarray(getattr(committee, field.name))
+            for place, own in enumerate(self._by_horizon)
+            for need, committee in own.items()
+            for field in fields(Committee)
+        }
+
+    @classmethod
+    def restore(
+        cls, inputs: Sequence[Input], target: str, horizons: int, classes: int, arrays: Mapping[str, NDArray[Any]]
+    ) -> Self:
+        def read(label: str) -> Committee:
+            columns, cuts, joints, weights, prior, floor = (arrays[f"{label}_{f.name}"] for f in fields(Committee))
+            committee = Committee(columns, cuts, joints, weights, prior, floor.item())
+            committee.check(len(inputs), classes)
+            return committee
+
+        by_horizon = [
+            {
+                need: read(f"{need}_{place}")
+                for need in NEEDS
+                if any(name.startswith(f"{need}_{place}_") for name in arrays)
+            }
+            for place in range(horizons)
+        ]
+        return cls(inputs, target, by_horizon)
