@@ -121,16 +121,19 @@ def hostile(ports, replied_at):
     }
     text = site_text(ports[:1], 1, 16) + '[sensors.t]\nmqtt = { topic = "t", path = "t" }'
     rows, memory = [], psutil.Process().memory_info
-    with tempfile.TemporaryDirectory() as folder, Mosquitto(Path(folder)) as broker:
-        with collector_of(text, BrokerSettings(url=broker.url)) as collector:
-            collector.wait_subscribed(10)
-            for name, (payload, rate) in traffic.items():
-                sender = multiprocessing.Process(target=publish, args=(broker.port, payload, rate, 4))
-                before, waits = memory().rss, []
-                sender.start()
-                while sender.is_alive():
-                    waits.append(sample(lambda: collector.poll(0, 5), replied_at)[1])
-                rows.append([name, statistics.median(waits), max(waits), (memory().rss - before) / 2**20])
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Mosquitto(Path(folder)) as broker,
+        collector_of(text, BrokerSettings(url=broker.url)) as collector,
+    ):
+        collector.wait_subscribed(10)
+        for name, (payload, rate) in traffic.items():
+            sender = multiprocessing.Process(target=publish, args=(broker.port, payload, rate, 4))
+            before, waits = memory().rss, []
+            sender.start()
+            while sender.is_alive():
+                waits.append(sample(lambda: collector.poll(0, 5), replied_at)[1])
+            rows.append([name, statistics.median(waits), max(waits), (memory().rss - before) / 2**20])
     print_table("Polling 16 sensors under MQTT traffic", ["Traffic, 4 s", "Median ms", "Worst ms", "MiB gained"], rows)
 
 

@@ -26,6 +26,8 @@ def generated_files():
 def site_page():
     site = schema("site")
     lead = f"{site['description']}\n`edge-agent init` writes one to start from, and `edge-agent check` validates it."
+    site["properties"] = {key: site["properties"][key] for key in site["required"]} | site["properties"]
+    lead += '\nA time span has a unit: `"500ms"`, `"30s"`, `"15m"`, `"2h"`, `"7d"`.'
     lead += "\nThe JSON Schema is [schemas/site.json](schemas/site.json)."
     return "\n\n".join([NOTICE, "# The site file", lead, *sections(site, site["$defs"], "", set())])
 
@@ -89,14 +91,16 @@ def type_of(field, settings=False):
         return "table" if settings else field["$ref"].rpartition("/")[2]
     if "anyOf" in field:
         options = [option for option in field["anyOf"] if not (settings and option.get("type") == "null")]
-        return " or ".join(dict.fromkeys(type_of(option, settings) for option in options))
+        return " or ".join(dict.fromkeys(" or ".join(type_of(option, settings) for option in options).split(" or ")))
     if "enum" in field or "const" in field:
         return ", ".join(f"`{json.dumps(value)}`" for value in field.get("enum") or [field["const"]])
     if "items" in field:
         return f"list of {type_of(field['items'], settings)}"
     if isinstance(field.get("additionalProperties"), dict):
         return f"name to {type_of(field['additionalProperties'], settings)}"
-    return field.get("format") or {"array": "list", "object": "table"}.get(field.get("type"), field.get("type", "any"))
+    if isinstance(kind := field.get("type", "any"), list):
+        return " or ".join(kind)
+    return field.get("format") or {"array": "list", "object": "table"}.get(kind, kind)
 
 
 def table(header, body):

@@ -8,7 +8,9 @@ from pydantic import TypeAdapter, create_model
 
 from edge_agent import payloads
 from edge_agent.models import kinds
+from edge_agent.settings import DURATION_FORMAT
 from edge_agent.site import Site
+from edge_agent.times import format_duration
 
 PAYLOADS = {
     "readings": payloads.Readings,
@@ -39,4 +41,11 @@ def _site_schema() -> dict[str, Any]:
     # `Site` looks a model's kind up as it validates, so that unused kinds aren't imported. Here all are spelled out.
     any_recipe = reduce(or_, map(kinds.recipe_type, kinds.PUBLIC_KINDS))
     models = dict[str, any_recipe]  # type: ignore[valid-type]
-    return create_model("Site", __base__=Site, __doc__=Site.__doc__, models=(models, {})).model_json_schema()
+    site = create_model("Site", __base__=Site, __doc__=Site.__doc__, models=(models, {})).model_json_schema()
+    for kind in kinds.PUBLIC_KINDS:
+        site["$defs"][kinds.recipe_type(kind).__name__]["properties"]["kind"]["const"] = kind
+    for definition in site["$defs"].values():
+        for field in definition.get("properties", {}).values():
+            if field.get("format") == DURATION_FORMAT and "default" in field:
+                field["default"] = format_duration(field["default"])
+    return site

@@ -1,7 +1,9 @@
 """What every section of the site file is built from."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -10,16 +12,20 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
     PlainSerializer,
     ValidationError,
     ValidationInfo,
     WithJsonSchema,
 )
+from pydantic_core import CoreSchema, core_schema
 
 from edge_agent.errors import UserError
 from edge_agent.times import format_duration, get_zone, parse_duration
 
 MAX_TOML_BYTES = 10_000_000
+DURATION_FORMAT = "time span"  # The schema's own "duration" would mean ISO 8601.
 
 
 class Section(BaseModel):
@@ -50,12 +56,35 @@ Duration = Annotated[
     float,
     BeforeValidator(_seconds),
     PlainSerializer(format_duration),
-    WithJsonSchema({"type": "string", "format": "time span"}),
+    WithJsonSchema({"type": "string", "format": DURATION_FORMAT}),
 ]
 """Seconds, written with a unit: "500ms", "15m"."""
 
 SitePath = Annotated[Path, AfterValidator(_from_site_folder)]
 """A path that, if relative, starts at the folder of the file that names it."""
+
+
+@dataclass(frozen=True)
+class Shorthand:
+    """Annotates a setting that may also be written in a shorter form, and tells the JSON Schema so."""
+
+    expand: Callable[[Any], Any]
+    """Turns the short form into the full one, and passes anything else through."""
+    form: Callable[[dict[str, Any]], dict[str, Any]]
+    """The short form's schema, given the full one's."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(self.expand, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        full = handler(schema)
+        return {"anyOf": [self.form(full), full]}
+
+
+OneOrMore = Shorthand(
+    lambda value: [value] if isinstance(value, str | int | float | dict) else value, itemgetter("items")
+)
+"""A list of one may leave out its brackets."""
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
 

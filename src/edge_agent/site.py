@@ -12,7 +12,7 @@ from edge_agent.errors import UserError, did_you_mean
 from edge_agent.history.settings import HistorySettings
 from edge_agent.models import kinds
 from edge_agent.models.recipe import Recipe
-from edge_agent.mqtt.settings import HomeAssistantSettings, MqttSettings, SparkplugSettings, TopicLevel
+from edge_agent.mqtt.settings import BrokerSettings, HomeAssistantSettings, MqttSettings, SparkplugSettings, TopicLevel
 from edge_agent.settings import Duration, Section, SitePath, Zone, read_toml, validate
 from edge_agent.sources.settings import SourceSettings
 from edge_agent.times import HOUR, MINUTE
@@ -87,6 +87,10 @@ class Site(SourceSettings):
         if self.tariff:
             self._require_sensors("tariff", self.tariff.sensors)
         return self
+
+    @property
+    def all_brokers(self) -> list[BrokerSettings]:
+        return [self.mqtt, *self.brokers.values(), *(self.sparkplug.brokers if self.sparkplug else ())]
 
     def _require_sensors(self, place: str, names: tuple[str, ...]) -> None:
         for name in names:

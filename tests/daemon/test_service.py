@@ -194,6 +194,7 @@ def test_the_running_daemon_imports_no_heavy_library(site, start, mosquitto, tmp
         ('kind = "energy"', 'target = "radiation"', "predicts power_kw"),
         ('kind = "energy"', "edges = [1, 2]", "already trained"),
         ("_pump]", "_pomp]", "heating_pump, irrigation_pump"),
+        ("[buses", 'username = "me"\npassword_file = "absent"\n[buses', "password_file"),
         ("energy.npz", "absent.npz", "no such model file"),
     ],
 )

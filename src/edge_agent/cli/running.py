@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from edge_agent.cli.console import note
 from edge_agent.cli.options import site_option
 
 
@@ -21,11 +22,19 @@ def run_command(site_file: Path) -> None:
 @site_option
 def check_command(site_file: Path) -> None:
     """Validate a site file and its models, offline."""
+    import os
+
     from edge_agent.daemon.roster import load_roster
+    from edge_agent.mqtt.link import check_credentials
     from edge_agent.site import load_site
 
     site = load_site(site_file)
     roster = load_roster(site)
+    for broker in site.all_brokers:
+        if broker.password_env and broker.password_env not in os.environ:  # A service has an environment of its own.
+            note("password_env: That variable is not set here. The daemon will need it.")
+            broker = broker.model_copy(update={"password_env": None})
+        check_credentials(broker)
     click.echo(f"{site_file} is valid. Sensors: {len(site.all_sensors)}. Models: {len(site.models)}.")
     for name, recipe in site.models.items():
         origin = f"from {recipe.file}" if name in roster.given else "trained by the site itself"

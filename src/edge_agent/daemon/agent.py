@@ -17,6 +17,7 @@ from edge_agent.errors import UserError
 from edge_agent.history.lock import StateLock
 from edge_agent.history.recorder import Recorder
 from edge_agent.models.base import Prediction
+from edge_agent.mqtt.link import check_credentials
 from edge_agent.payloads import Flag
 from edge_agent.publish import messages
 from edge_agent.publish.delivery import Delivery
@@ -103,6 +104,8 @@ class Agent:
         if (site.site.state_dir, site.history, site.mqtt.outbox) != (old.site.state_dir, old.history, old.mqtt.outbox):
             raise UserError("A change to state_dir, [history] or outbox needs a restart, not a reload.")
         roster = load_roster(site)
+        for broker in site.all_brokers:
+            check_credentials(broker)
         try:
             self._change_to(site, roster)
         except Exception as error:

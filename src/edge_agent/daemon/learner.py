@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from math import inf
 
 import structlog
@@ -85,11 +86,11 @@ class Learner:
         return is_new_night or (pupil.outcome is None and (is_overdue or not can_stay(pupil.model.card, job)))
 
     def _has_enough_data(self, pupil: Pupil) -> bool:
-        # A sequence model's target may be weighed only weekly, so its days are counted on the sensors.
+        # A sequence model's target may be weighed only weekly, so its days are counted on the first few sensors.
         recipe = pupil.recipe
         sensors = (recipe.inputs or self._units) if recipe.kind == "sequence" else recipe.target
         with History(self._site.site.state_dir) as history:
-            pupil.days_recorded = max(history.recorded_days(name, at_most=DAYS_NEEDED) for name in sensors)
+            pupil.days_recorded = max(history.recorded_days(name, DAYS_NEEDED) for name in islice(sensors, 20))
         return pupil.days_recorded >= DAYS_NEEDED
 
     def _train(self, name: str, pupil: Pupil, job: Job) -> None:

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
-from edge_agent.settings import Section, SitePath
+from edge_agent.settings import Section, Shorthand, SitePath
 from edge_agent.times import DAY
 
 MAX_HORIZON_MIN = 24 * 60
@@ -15,14 +15,14 @@ def _split_commas(value: object) -> object:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
-CommaSeparated = BeforeValidator(_split_commas)
+CommaSeparated = Shorthand(_split_commas, lambda _: {"type": "string"})
 """Lets a list also be written as "a,b,c", as it is on the command line."""
 
 Names = Annotated[tuple[str, ...], CommaSeparated]
 Horizons = Annotated[
     tuple[Annotated[int, Field(ge=0, le=MAX_HORIZON_MIN)], ...],
-    CommaSeparated,
     Field(min_length=1),
+    CommaSeparated,
     AfterValidator(lambda minutes: tuple(sorted(set(minutes)))),
 ]
 

@@ -1,13 +1,13 @@
 """The settings of one sensor, and of a device that brings several."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from edge_agent.default_sensors import DEFAULT_SENSORS
 from edge_agent.errors import UserError
-from edge_agent.settings import Duration, Section
+from edge_agent.settings import Duration, Section, Shorthand
 from edge_agent.sources.modbus.settings import ModbusPoint, UnitId
 from edge_agent.sources.mqtt.settings import MqttPoint, Topic
 from edge_agent.times import HOUR, MINUTE
@@ -26,7 +26,8 @@ def _sensor_name(name: str) -> str:
 
 
 SensorName = Annotated[str, AfterValidator(_sensor_name)]
-FalseIsNone = BeforeValidator(lambda value: None if value is False else value)
+FalseIsNone = Shorthand(lambda value: None if value is False else value, lambda _: {"const": False})
+SensorAlone = Shorthand(lambda keys: {"sensor": keys} if isinstance(keys, str) else keys, lambda _: {"type": "string"})
 
 
 class CounterSettings(Section):
@@ -41,11 +42,6 @@ class CounterSettings(Section):
     wraps_at: float | None = Field(None, gt=0)
     """The count in kWh at which it returns to 0, if not the end of its register's type."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _name_alone(cls, keys: Any) -> Any:
-        return {"sensor": keys} if isinstance(keys, str) else keys
-
 
 class SensorSettings(Section):
     """A sensor. It has one of `modbus`, `mqtt`, `sum` and `counter`, or none if it adjusts a device's sensor."""
@@ -56,7 +52,7 @@ class SensorSettings(Section):
     """Take it from MQTT messages."""
     sum: tuple[str, ...] = ()
     """Add up these sensors. It is missing if any of them is."""
-    counter: CounterSettings | None = None
+    counter: Annotated[CounterSettings | None, SensorAlone] = None
     """Work out power from a kWh counter."""
     unit: str | None = None
     """The unit, after scaling."""

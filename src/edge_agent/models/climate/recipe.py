@@ -2,22 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from edge_agent.models.recipe import CommaSeparated, Recipe
+from edge_agent.settings import OneOrMore
 
 MAX_HIDDEN = 100
 
 
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, int) else value
-
-
 Sizes = Annotated[
     tuple[Annotated[int, Field(ge=1, le=MAX_HIDDEN)], ...],
-    CommaSeparated,
-    BeforeValidator(_as_list),
     Field(min_length=1, max_length=20),
+    OneOrMore,
+    CommaSeparated,
 ]
 
 

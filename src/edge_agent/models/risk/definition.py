@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from edge_agent.bayes.belief import Rule
 from edge_agent.errors import UserError, did_you_mean
 from edge_agent.features.windows import Window
-from edge_agent.settings import Section
+from edge_agent.settings import OneOrMore, Section
 
 # Renooij and Witteman's verbal scale.
 WORDS = {
@@ -43,10 +43,6 @@ def _by_state(row: object) -> object:
     return row
 
 
-def _listed(names: object) -> object:
-    return [names] if isinstance(names, str) else names
-
-
 Probability = Annotated[float, BeforeValidator(_mean_answer)]
 """A number, a word, or a list of several experts' answers."""
 
@@ -70,7 +66,7 @@ class Node(Section):
 
     states: tuple[str, ...] = Field(min_length=2)
     """The names of its states; for a measured node, from the lowest up."""
-    parents: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    parents: Annotated[tuple[str, ...], OneOrMore] = ()
     """The nodes with an arc to this one. `noisy_or` names its own."""
     prior: Row | None = None
     """The probabilities of a node with no parent."""
@@ -127,9 +123,7 @@ class Definition(Section):
     """The node that the daemon publishes. `query` doesn't need it."""
     illustrative: bool = False
     """The probabilities are only an example, and predictions carry the flag `illustrative`."""
-    sensors: dict[str, Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]] = Field(
-        default_factory=dict
-    )
+    sensors: dict[str, Annotated[tuple[str, ...], Field(min_length=1), OneOrMore]] = Field(default_factory=dict)
     """For a name that windows use, the sensors that may serve as it. The first that a site or file has is used."""
     nodes: dict[str, Node]
     """The variables, by name."""

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictInt, model_validator
 
 from edge_agent.errors import UserError
-from edge_agent.settings import Duration, Section
+from edge_agent.settings import Duration, OneOrMore, Section
 from edge_agent.times import MINUTE
 
 MAX_REGISTERS = 125  # The protocol's limit for one request.
@@ -32,10 +32,6 @@ def _lower(text: object) -> object:
 
 def _upper(text: object) -> object:
     return text.upper() if isinstance(text, str) else text
-
-
-def _listed(tables: object) -> object:
-    return [tables] if isinstance(tables, dict) else tables
 
 
 def _not_zero(scale: float) -> float:
@@ -141,8 +137,17 @@ class HeartbeatRegister(Companion):
     """The value is missing once the counter has stood still for this long."""
 
 
+def _describe_reference(schema: dict[str, Any]) -> None:
+    meaning = "A manual's number, such as 40001, in place of `table` and `address`."
+    schema["properties"]["reference"] = {"type": ["integer", "string"], "description": meaning}
+    schema["required"] = ["bus", "unit"]
+    schema["oneOf"] = [{"required": ["table", "address"]}, {"required": ["reference"]}]
+
+
 class ModbusPoint(Section):
-    """A value in a Modbus unit."""
+    """A value in a Modbus unit. It needs `table` and `address`, or else `reference`."""
+
+    model_config = ConfigDict(json_schema_extra=_describe_reference)
 
     bus: str
     """The name of a table under `[buses]`."""
@@ -151,7 +156,7 @@ class ModbusPoint(Section):
     table: TableName
     """`input` (function 4), `holding` (3), `coil` (1) or `discrete` (2)."""
     address: Address
-    """The zero-based wire address. In place of `table` and `address`, `reference = 40001` takes a manual's number."""
+    """The zero-based wire address."""
     type: TypeName | None = None
     """How the registers are read. Required, except for a coil, a discrete input or a `bit`."""
     order: Order = "ABCD"
@@ -166,7 +171,7 @@ class ModbusPoint(Section):
     """Codes for "no value", such as 0x8000 or -9999, matched before scaling."""
     scale_register: ScaleRegister | None = None
     """A further scale that the device reports."""
-    status: Annotated[tuple[StatusRegister, ...], BeforeValidator(_listed)] = ()
+    status: Annotated[tuple[StatusRegister, ...], OneOrMore] = ()
     """One register, or a list of them. The value is missing unless all are good."""
     heartbeat: HeartbeatRegister | None = None
     """The value is missing unless this register keeps changing."""

@@ -1,0 +1,102 @@
+"""The docs' examples work, and the generated pages match the code."""
+
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+
+import click
+import jsonschema
+import pytest
+
+from edge_agent.cli.main import cli
+from edge_agent.default_sensors import DEFAULT_SENSORS
+from edge_agent.files.writer import write_table
+from edge_agent.schemas import schema
+from edge_agent.settings import validate
+from edge_agent.simulator.greenhouse import simulate
+from edge_agent.site import Site, load_site
+from tests.support import ROOT, invoke
+from tools.reference import generated_files
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, *languages):
+    pattern = rf"^```(?:{'|'.join(languages)})\n(.*?)^```"
+    return re.findall(pattern, page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def pages_with(*languages):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if blocks(page, *languages)], ids=lambda page: page.name
+    )
+
+
+def test_the_generated_pages_and_schemas_match_the_code():
+    """If this fails, run `make docs`."""
+    stale = [path.name for path, text in generated_files().items() if path.read_text(encoding="utf-8") != text]
+
+    assert not stale
+
+
+@pages_with("toml")
+def test_site_file_examples_are_valid(page):
+    """Each fits the code and the JSON Schema, once the sections that it leaves out are filled in."""
+    around = {
+        "site": {"name": "north-house"},
+        "mqtt": {"url": "mqtt://127.0.0.1"},
+        "buses": {"plc": {"url": "tcp://127.0.0.1"}},
+    }
+    for block in blocks(page, "toml"):
+        example = tomllib.loads(block)
+        site = example | {key: section | example.get(key, {}) for key, section in around.items()}
+        if "devices" not in example:
+            site["sensors"] = {name: {"mqtt": {"topic": name}} for name in DEFAULT_SENSORS} | example.get("sensors", {})
+
+        validate(Site, site)
+        jsonschema.validate(site, schema("site"))
+
+
+def test_the_shipped_site_files_are_valid(tmp_path):
+    """`init`'s file and the compose example load, and fit the JSON Schema."""
+    assert invoke("init", tmp_path / "site.toml").exit_code == 0
+
+    for path in tmp_path / "site.toml", ROOT / "deploy/compose/site.toml":
+        assert load_site(path).all_sensors
+        jsonschema.validate(tomllib.loads(path.read_text(encoding="utf-8")), schema("site"))
+
+
+@pages_with("python")
+def test_python_examples_run(page, tmp_path):
+    """A page's blocks run in order, beside a tidy table named history.csv."""
+    with (tmp_path / "history.csv").open("w", encoding="utf-8") as stream:
+        write_table(simulate(12, step=900), stream)
+    (tmp_path / "config").symlink_to(ROOT / "config")
+
+    result = subprocess.run(
+        [sys.executable, "-c", "\n".join(blocks(page, "python"))], cwd=tmp_path, capture_output=True, text=True
+    )
+
+    assert result.returncode == 0, result.stderr
+
+
+@pages_with("console", "sh", "bash")
+def test_commands_in_examples_exist_with_their_options(page):
+    """No example names a command or an option that is gone."""
+    text = "\n".join(blocks(page, "console", "sh", "bash")).replace("\\\n", " ")
+    for line in re.findall(r"^(?:\$ )?(?:sudo -u \S+ |\.venv/bin/)?edge-agent ([^|>#\n]+)", text, re.MULTILINE):
+        name, *arguments = shlex.split(line)
+        command = cli.get_command(None, name)
+
+        assert command, line
+        command.make_parser(click.Context(command)).parse_args(arguments)
+
+
+def test_links_lead_somewhere():
+    """Every relative link names a file that exists, and the README lists every page."""
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!\w+:)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text(encoding="utf-8")] == []
