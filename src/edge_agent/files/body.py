@@ -1,7 +1,9 @@
 """The rows below the header, read a piece at a time so that memory stays near the size of the result."""
 
+import csv
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -16,6 +18,8 @@ from edge_agent.files.options import Note, counted
 from edge_agent.files.sheets import Sheet
 from edge_agent.files.stamps import Stamps, is_stamp, parse_stamps
 from edge_agent.table import Floats, Ints, Mask
+
+MAX_CELLS = 250_000_000
 
 _PIECE = 2_000_000
 _MISSING = sorted({spell(word) for word in MISSING for spell in (str, str.upper, str.title)} | {"NaN"})
@@ -46,9 +50,9 @@ class Cells:
         self.numbers = self.numbers[rows]
         self.codes = None if self.codes is None else self.codes[rows]
 
-    def filled(self) -> Mask:
-        filled = ~np.isnan(self.numbers)
-        return filled if self.codes is None else filled | ~np.isin(self.codes, [-1, self.texts.get("", -1)])
+    def filled(self, rows: slice | Ints = slice(None)) -> Mask:
+        filled = ~np.isnan(self.numbers[rows])
+        return filled if self.codes is None else filled | ~np.isin(self.codes[rows], [-1, self.texts.get("", -1)])
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,9 @@ def read_body(sheet: Sheet, layout: Layout, mark: str, note: Note) -> Body:
     """The rows that have a stamp."""
     start = next(islice(sheet.rows(), layout.first_row - 1, None))[1]
     capacity = sheet.text.count("\n", start) + 1
-    columns = {column: Cells(capacity) for column in range(len(layout.names)) if column not in layout.time_columns}
+    if capacity * len(layout.header) > MAX_CELLS:
+        raise sheet.error(f"There are over {MAX_CELLS:,} cells. Export fewer columns, or a shorter period.")
+    columns = {column: Cells(capacity) for column in range(len(layout.header)) if column not in layout.time_columns}
     pieces, unstamped, short = [], dict[int, str](), list[int]()
     count = 0
     for text in _pieces(sheet.text, start):
@@ -102,47 +108,55 @@ def _pieces(text: str, start: int) -> Iterator[str]:
 
 def _parse(piece: Sheet, layout: Layout, mark: str, line: int, short: list[int]) -> pd.DataFrame:
     """The piece that starts on `line`. The lines of rows with too few cells are added to `short`."""
-    width = len(layout.header)
     lines = piece.text.count("\n") + (not piece.text.endswith("\n"))
-    widest = len(layout.names)
-    is_regular = piece.text.count(piece.separator) == lines * (width - 1)
-    if not is_regular or (frame := _frame(piece, layout, mark, width)) is None:
-        for number, (row, _) in enumerate(piece.rows(), line):
-            if any(row[width:]) and _has_stamp(row, layout):
-                raise piece.error(
-                    f"This row has {len(row)} cells, and the header {width}. "
-                    "Name every column, and put quotes around cells that hold the separator, such as decimal commas.",
-                    number,
-                )
-            if len(row) < width and any(layout.header[len(row) :]):
-                short.append(number)
-            widest = max(widest, len(row))
-        if (frame := _frame(piece, layout, mark, widest)) is None:
-            raise piece.error("A quote on or below this line is never closed. Remove it.", line)
-    return frame.reindex(columns=range(widest))
+    if piece.text.count(piece.separator) == lines * (len(layout.header) - 1):
+        with suppress(pd.errors.ParserError):
+            if len(frame := _frame(piece.text, piece.separator, layout, mark)) == lines:
+                return frame
+    text = io.StringIO()
+    csv.writer(text, delimiter=piece.separator, lineterminator="\n").writerows(
+        _checked_rows(piece, layout, line, short)
+    )
+    return _frame(text.getvalue(), piece.separator, layout, mark)
 
 
-def _has_stamp(row: list[str], layout: Layout) -> bool:
-    return any(map(is_stamp, row[layout.time : layout.time + 1]))
+def _checked_rows(piece: Sheet, layout: Layout, line: int, short: list[int]) -> Iterator[list[str]]:
+    """The slow way, for a piece whose rows are not all like the header."""
+    width, start = len(layout.header), 0
+    for number, (row, end) in enumerate(piece.rows(), line):
+        if piece.text.find("\n", start, end - 1) >= 0 and _swallows_rows(row, piece.separator):
+            raise piece.error("A quote on this line is never closed, and hides the rows below. Remove it.", number)
+        if any(row[width:]) and is_stamp(row[layout.time]):
+            raise piece.error(
+                f"This row has {len(row)} cells, and the header {width}. "
+                "Name every column, and put quotes around cells that hold the separator, such as decimal commas.",
+                number,
+            )
+        if len(row) < width and any(layout.header[len(row) :]):
+            short.append(number)
+        start = end
+        yield row[:width]
 
 
-def _frame(piece: Sheet, layout: Layout, mark: str, width: int) -> pd.DataFrame | None:
-    try:
-        # The made-up header fixes the width, so that pandas refuses a longer row wherever it is.
-        frame = pd.read_csv(
-            io.BytesIO(f"{piece.separator * (width - 1)}\n{piece.text}".encode()),
-            sep=piece.separator,
-            header=None,
-            dtype=dict.fromkeys(layout.time_columns, object),
-            decimal=mark,
-            na_values=_MISSING,
-            keep_default_na=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-        )
-    except pd.errors.ParserError:
-        return None
+def _swallows_rows(row: list[str], separator: str) -> bool:
+    lines = (line for cell in row for line in cell.split("\n")[1:] if separator in line)
+    return any(is_stamp(cell.strip()) for line in lines for cell in line.split(separator))
+
+
+def _frame(text: str, separator: str, layout: Layout, mark: str) -> pd.DataFrame:
+    # The empty first row fixes the width, so that pandas refuses a longer row wherever it is.
+    frame = pd.read_csv(
+        io.BytesIO(f"{separator * (len(layout.header) - 1)}\n{text}".encode()),
+        sep=separator,
+        header=None,
+        dtype=dict.fromkeys(layout.time_columns, object),
+        decimal=mark,
+        na_values=_MISSING,
+        keep_default_na=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        low_memory=False,
+    )
     return frame.iloc[1:].reset_index(drop=True)
 
 
@@ -152,7 +166,7 @@ def _unstamped_rows(sheet: Sheet, layout: Layout, rows: pd.DataFrame, line: int)
     for number, *row in rows.dropna(how="all").itertuples(name=None):
         cells = ["" if pd.isna(cell) else str(cell).strip() for cell in row]
         stamp = " ".join(cells[column] for column in layout.time_columns).strip()
-        is_header = layout.names[layout.time] and layout.header[layout.time] in cells
+        is_header = layout.header[layout.time] and layout.header[layout.time] in cells
         if is_header and list(filter(None, cells)) != list(filter(None, layout.header)):
             raise sheet.error("A table with other columns starts here. Save it as a file of its own.", line + number)
         if any(cells):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from edge_agent.errors import UserError, did_you_mean
 from edge_agent.files.names import find, from_header, loose, words
 from edge_agent.files.numbers import parse_number, proven_marks
-from edge_agent.files.options import Note, counted
+from edge_agent.files.options import Note, ReadOptions, counted
 from edge_agent.files.sheets import HEAD_LINES, Sheet
 from edge_agent.files.stamps import is_stamp, kind_of
 from edge_agent.files.units import is_unit, unit_in
@@ -57,13 +57,13 @@ class Layout:
         return self.header[0] == "time"
 
 
-def find_layout(sheet: Sheet, time_column: str | None, note: Note) -> Layout:
+def find_layout(sheet: Sheet, options: ReadOptions, note: Note) -> Layout:
     head = sheet.head()
     width = max(map(len, head), default=0)
     if width > MAX_COLUMNS:
         raise sheet.error(f"There are over {MAX_COLUMNS:,} columns. Keep one column per sensor and one row per time.")
     rows = [row + [""] * (width - len(row)) for row in head]
-    candidates = _stamp_columns(rows, time_column)
+    candidates = _stamp_columns(rows, options.time_column)
     if not candidates or width < 2:
         raise NoTable(f"{sheet.name}: {_why_no_table(rows)}")
     first = _first_row(rows, candidates[0])
@@ -71,21 +71,34 @@ def find_layout(sheet: Sheet, time_column: str | None, note: Note) -> Layout:
     if top is None:
         raise sheet.error("There is no header above the readings. Add a line that names the columns.", first + 1)
     names, below, body = _names(rows, top, first), rows[top + 1 : first], rows[first:]
-    time = _time_column(sheet, names, body, candidates, time_column)
+    time = _time_column(sheet, names, body, candidates, options.time_column)
     clock = _clock_column(body, time)
     units = next((row for row in below if _is_unit_row(row, time)), [""] * width)
     if skipped := [number + 1 for number, row in enumerate(rows[:first]) if any(row) and number != top]:
         note(f"Skipped {counted(len(skipped), 'line')} of titles or units (the header is line {top + 1}).")
     cells = {cell for row in body for column, cell in enumerate(row) if column not in (time, clock)}
+    marks = proven_marks(map(parse_number, cells))
+    if sheet.separator == ";" and not marks and not options.decimal:
+        _refuse_possible_thousands(sheet, body)
     return Layout(
-        head[top],
+        rows[top][: max(len(head[top]), time + 1, (clock or 0) + 1)],
         names,
         [unit.strip("[]()-") or unit_in(name) for name, unit in zip(names, units, strict=True)],
         first,
         time,
         clock,
-        proven_marks(map(parse_number, cells)),
+        marks,
     )
+
+
+def _refuse_possible_thousands(sheet: Sheet, body: list[Row]) -> None:
+    """Semicolons often come with thousands points, and 980 beside 1.020 looks like them."""
+    for cells in zip(*body, strict=True):
+        pointed = next((cell for cell in cells if re.fullmatch(r"[1-9]\d?\.\d{3}", cell)), None)
+        if pointed and any(re.fullmatch(r"\d{3}", cell) for cell in cells):
+            raise sheet.error(
+                f"{pointed!r} may have a decimal mark or a thousands mark. Pass --decimal comma or --decimal point."
+            )
 
 
 def _why_no_table(rows: list[Row]) -> str:
@@ -134,15 +147,17 @@ def _first_row(rows: list[Row], time: int) -> int:
 
 
 def _header_row(rows: list[Row], time: int) -> int | None:
-    def likeness(number: int) -> tuple[bool, bool, int, int]:
+    def likeness(number: int) -> tuple[bool, bool, bool, int, int]:
         row = rows[number]
-        is_names = not _is_unit_row(row, time)
-        return _is_time_name(row[time]) and row[time] != "TS", is_names, sum(map(bool, row)), number
+        numbers = [parsed for cell in row if any(map(str.isdigit, cell)) and (parsed := parse_number(cell))]
+        is_setting = row[time] == "TS" or any(parsed.unit for parsed in numbers)  # Such as `Time step,5 min`.
+        names_time = row[time] == "time" or (_is_time_name(row[time]) and not is_setting)
+        return names_time, not _is_unit_row(row, time), not numbers, sum(map(bool, row)), number
 
     possible = [
         number
         for number, row in enumerate(rows)
-        if any(row[:time] + row[time + 1 :]) and kind_of(row[time]) != "date" and not _is_annotation(row)
+        if any(row[:time] + row[time + 1 :]) and "date" not in map(kind_of, row) and not _is_annotation(row)
     ]
     return max(possible, key=likeness, default=None)
 
@@ -177,12 +192,27 @@ def _time_column(sheet: Sheet, names: list[str], body: list[Row], candidates: li
             raise sheet.error(f"--time-column: There is no column {wanted!r}. {did_you_mean(wanted, names)}")
         return names.index(name)
 
+    first, last = min(candidates), max(candidates)
+    if any(row[first] != row[last] for row in body) and _has_readings(body, candidates, first, last):
+        raise sheet.error(
+            f"{names[first]!r} and {names[last]!r} hold different times, each with readings after it. Save them as "
+            "separate files and pass those together, or name the one that holds for all with --time-column."
+        )
+
     def merit(column: int) -> tuple[bool, bool, int, bool, int]:
         name, distinct = names[column], len({row[column] for row in body})
         # An interval's end is when its reading was known, and UTC has no repeated hour.
         return loose(name) == "time", bool(words(name) & _END_WORDS), distinct, "utc" in words(name), -column
 
     return max(candidates, key=merit)
+
+
+def _has_readings(body: list[Row], stamp_columns: list[int], first: int, last: int) -> bool:
+    """Whether numbers follow each of two time columns, as in `time,temp,time,rh`."""
+    numeric = {
+        c for row in body for c, cell in enumerate(row) if c not in stamp_columns and cell and parse_number(cell)
+    }
+    return first + 1 in numeric and last + 1 in numeric and last - 1 in numeric
 
 
 def _clock_column(body: list[Row], time: int) -> int | None:

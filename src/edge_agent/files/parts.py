@@ -22,7 +22,7 @@ _ROW_NUMBER_NAMES = {"", "#", "no", "nr", "index", "row", "record", "id", "entry
 
 
 def read_parts(sheet: Sheet, options: ReadOptions, note: Note) -> list[Part]:
-    layout = find_layout(sheet, options.time_column, note)
+    layout = find_layout(sheet, options, note)
     chosen_mark = DECIMAL_MARKS[options.decimal] if options.decimal else None
     body, columns, marks = _read_columns(sheet, layout, chosen_mark, note)
     timeline = find_timeline(sheet, layout, body, options, note)
@@ -103,7 +103,7 @@ def _long_tables(columns: list[Column], keys: list[Column], timeline: Timeline, 
     value, unit = series.value_column(columns), series.unit_column(columns)
     others = [column for column in columns if column.name not in key_names and column not in (value, unit)]
     reader.note(f"Read as long format, with columns for each {' and '.join(map(repr, key_names))}.")
-    if unused := [column for column in others if column.is_text() or series.is_bookkeeping(column)]:
+    if unused := [column for column in others if series.is_bookkeeping(column) or column.is_text()]:
         names = ", ".join(repr(column.name) for column in unused)
         reader.note(f"Dropped {counted(len(unused), 'column')} without readings: {names}.")
     others = [column for column in others if column not in unused]
@@ -113,7 +113,7 @@ def _long_tables(columns: list[Column], keys: list[Column], timeline: Timeline, 
     tables = []
     for rows in groups:
         name = from_header(".".join(filter(None, (series.label(key, rows[0]) for key in keys)))) or "unnamed"
-        named = {f"{name}.{column.name}": column for column in others}
+        named = {f"{name}.{column.name}": column for column in others if column.cells.filled(rows).any()}
         if len(units := series.labels(unit, rows) if unit else []) > 1:
             raise reader.sheet.error(f"{name!r} mixes units: {' and '.join(units)}. Use one.")
         if value:

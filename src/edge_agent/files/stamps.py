@@ -147,6 +147,10 @@ class _Fields:
         start, end = self._match.span(name) if name in self.text else (0, 0)
         return np.asarray((self._letters[:, start:end] - 48.0) @ 10.0 ** np.arange(end - start)[::-1])
 
+    def year(self, name: str) -> Floats:
+        year = self[name]
+        return year + np.where(year < 70, 2000, 1900) if len(self.text[name]) == 2 else year
+
     def fraction(self, name: str = "fraction") -> Floats:
         return self[name] / 10.0 ** len(self.text.get(name, ""))
 
@@ -174,15 +178,14 @@ def _fill(stamps: Stamps, rows: Ints, parts: _Fields) -> None:
 def _days_by_order(parts: _Fields) -> Floats:
     if name := parts.text.get("month"):
         month = next(number for number, start in enumerate(_MONTHS, 1) if re.match(start, name, re.IGNORECASE))
-        return _days(parts["year"], np.full_like(parts["day"], month), parts["day"])[:, None]
+        return _days(parts.year("year"), np.full_like(parts["day"], month), parts["day"])[:, None]
     a, b, c = parts["a"], parts["b"], parts["c"]
     if len(parts.text["a"]) == 4:
         return _days(a, b, c)[:, None]
-    return np.column_stack([_days(c, b, a), _days(c, a, b), _days(a, b, c)])
+    return np.column_stack([_days(parts.year("c"), b, a), _days(parts.year("c"), a, b), _days(parts.year("a"), b, c)])
 
 
 def _days(year: Floats, month: Floats, day: Floats) -> Floats:
-    year = year + np.select([year < 70, year < 100], [2000, 1900])
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("M8[M]")
     first, following = ((months + shift).astype("M8[D]").astype(np.int64) for shift in (0, 1))
     real = (year >= 1900) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
