@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.features.inputs import Input
+from edge_agent.models.base import Score
 from edge_agent.models.energy import boosting
 from edge_agent.models.energy.committee import Committee, floored
-from edge_agent.models.energy.lesson import Lesson, Rows, Trial
+from edge_agent.models.energy.lesson import Lesson, Rows, score
 from edge_agent.models.energy.panel import METER_FRESH, Need, Panel
 from edge_agent.models.energy.predictor import Predictor
 from edge_agent.models.validation import log_losses
@@ -66,8 +67,8 @@ def sample(days: Ints) -> tuple[Mask, Floats]:
     return kept, 1 / chances[kept]
 
 
-def fit(lesson: Lesson, report: Callable[[int, float], None]) -> tuple[Predictor, dict[int, Trial]]:
-    by_horizon, trials = [], {}
+def fit(lesson: Lesson, report: Callable[[int, float], None]) -> tuple[Predictor, list[Score]]:
+    by_horizon, scores = [], []
     for place, horizon in enumerate(lesson.columns):
         (need, columns), *stand_ins = _columns_by_need(lesson, horizon).items()
         rows, setting = lesson.rows(horizon), _DEFAULT
@@ -75,12 +76,12 @@ def fit(lesson: Lesson, report: Callable[[int, float], None]) -> tuple[Predictor
         if split := rows.split(horizon):
             earlier, later = split
             setting, posteriors = _try_out(_grow(lesson, columns, earlier, boosting.MAX_MEMBERS), later)
-            trials[horizon] = Trial(earlier.without_values(), later.without_values(), posteriors)
+            scores.append(score(lesson, horizon, earlier, later, posteriors))
         report(horizon, (place + 0.4) / len(lesson.columns))
         own = {need: replace(_grow(lesson, columns, rows, setting.members), floor=setting.floor)}
         own |= {need: _grow(lesson, columns, rows, _STAND_IN_MEMBERS[need]) for need, columns in stand_ins}
         by_horizon.append(own)
-    return Panel(lesson.features.inputs, lesson.target, by_horizon), trials
+    return Panel(lesson.features.inputs, lesson.target, by_horizon), scores
 
 
 def _columns_by_need(lesson: Lesson, horizon: int) -> dict[Need, list[int]]:
@@ -116,8 +117,8 @@ def _try_out(committee: Committee, later: Rows) -> tuple[Setting, Floats]:
     pooled = {members: replace(committee.first(members), floor=0).posteriors(later.values) for members in _SIZES}
     answers = np.array([floored(pooled[members], floor) for members, floor in _SETTINGS])
     day_of_row = np.unique(later.days, return_inverse=True)[1]
-    losses = np.array([np.bincount(day_of_row, log_losses(each, later.then)) for each in answers])
-    losses /= np.bincount(day_of_row)
+    totals = np.array([np.bincount(day_of_row, log_losses(each, later.then)) for each in answers])
+    losses = totals / np.bincount(day_of_row)
     favoured = np.array([_favoured(losses[:, :days]) for days in range(losses.shape[1] + 1)])
     return _SETTINGS[favoured[-1]], answers[favoured[day_of_row], np.arange(len(day_of_row))]
 

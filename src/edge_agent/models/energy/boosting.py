@@ -77,18 +77,18 @@ def grow(
     """A committee that reads only `columns`, from at least `BLOCKS` rows. The same rows give the same committee."""
     random = np.random.default_rng(0)
     rows = _shuffled_blocks(len(examples.labels), random)
-    values, labels = examples.values.T[np.ix_(columns, rows)], examples.labels[rows]
+    values, labels = examples.values.T[np.ix_(np.array(columns), rows)], examples.labels[rows]
     row_weights = examples.weights[rows].astype(np.float32)
     own_inputs = [inputs[column] for column in columns]
     candidates = _Candidates(own_inputs, values, target, edges)
     _hide_sensors(own_inputs, target, values, random)
     filled = _filled_at_random(values, random).reshape(len(values), BLOCKS, -1)
 
-    prior = normalised(np.bincount(labels, row_weights, len(edges) + 1) + 1.0)
+    prior = normalised(np.bincount(labels, row_weights, len(edges) + 1).astype(float) + 1)
     # Intervals are ordered, so members learn the odds of reaching each edge, which a rare interval shares with others.
     reaches = np.triu(np.ones((len(prior), len(prior)), np.float32))[1:]
     reached = reaches[:, labels]
-    scores = np.tile(np.log(prior).astype(np.float32)[:, None], len(rows))
+    scores: NDArray[Any] = np.tile(np.log(prior).astype(np.float32)[:, None], len(rows))
     weights = np.geomspace(FIRST_WEIGHT, LAST_WEIGHT, MAX_MEMBERS)[:members]
     nodes, joints = [], []
     for number, weight in enumerate(weights):
@@ -131,7 +131,8 @@ def _cuts(each: Input, values: Floats, edges: Sequence[float]) -> Floats:
 def _hide_sensors(inputs: Sequence[Input], target: str, values: Floats, random: np.random.Generator) -> None:
     sources = np.array([source(each) for each in inputs])
     for sensor in sorted({each.sensor for each in inputs} - {"", target}):
-        values[np.ix_(sources == sensor, random.random(values.shape[1]) < FAILURE_RATE)] = np.nan
+        hidden = np.flatnonzero(random.random(values.shape[1]) < FAILURE_RATE)
+        values[np.ix_(np.flatnonzero(sources == sensor), hidden)] = np.nan
 
 
 def _filled_at_random(values: Floats, random: np.random.Generator) -> Floats:
@@ -182,7 +183,7 @@ def _fit_member(
     Only rows that have all of the member's inputs count. Each table is smoothed toward the one with a node fewer.
     """
     sums = np.array([np.bincount(patterns, row, PATTERNS) for row in (*slopes, row_weights)])
-    sums = sums.reshape(-1, *[3] * DEPTH)[(..., *[slice(GAP)] * DEPTH)]
+    sums = sums.reshape(-1, *[3] * DEPTH)[(slice(None), *[slice(GAP)] * DEPTH)]
     gradient, curvature, seen = sums[: len(reaches)], sums[len(reaches) : -1], sums[-1] + 0.1
     step = np.zeros(())
     for nodes in range(1, DEPTH + 1):

@@ -15,6 +15,7 @@ Edges = tuple[float, ...]
 
 _HISTOGRAM_BINS = 200
 _SMOOTHING_BINS = 2.0
+_STRAY_SHARE = 0.004
 _MIN_SHARE = 0.01
 """Of the rows, for an open interval."""
 _MIN_DISTANCE = 0.05
@@ -62,8 +63,8 @@ def open_intervals(demand: Floats, count: int = 4) -> Edges:
     values = _sorted(demand)
     if not len(values):
         return ()
-    clipped = _without_strays(values)
-    low, high = float(clipped[0]), float(clipped[-1])
+    low, high = usual_range(values)
+    clipped = values.clip(low, high)
     if low == high:
         return ()
     valleys, anywhere = _valleys(clipped), np.linspace(low, high, _HISTOGRAM_BINS)[1:-1]
@@ -92,16 +93,19 @@ FINDERS: dict[str, Callable[[Floats, int], Edges]] = {
 def revised(edges: Edges, find: Callable[[Floats], Edges], demand: Floats, recent: Floats) -> Edges:
     """Alarms depend on the edges, so they stay until demand has outgrown them.
 
-    Recent demand can move them only upward. Otherwise every summer would undo what the winter needs.
+    Recent demand can move them only upward, or every summer would undo what the winter needs. Neither array has gaps.
     """
     if _much_better(fresh := find(demand), edges, demand) and not _much_better(edges, fresh, recent):
         return fresh
     raised = find(np.concatenate([demand, np.resize(recent, len(demand))]))
-    return raised if raised and raised[-1] > edges[-1] and _much_better(raised, edges, recent) else edges
+    if not raised or raised[-1] <= edges[-1]:
+        return edges
+    overflows = np.mean(recent >= edges[-1]) > 0.75 and np.mean(recent >= raised[-1]) < 0.5
+    return raised if overflows or _much_better(raised, edges, recent) else edges
 
 
 def _much_better(fresh: Edges, edges: Edges, demand: Floats) -> bool:
-    values = _without_strays(_sorted(demand))
+    values = _sorted(demand).clip(*usual_range(demand))
     old, new = _hidden_variance(values, edges), _hidden_variance(values, fresh)
     return bool(old > _OUTGROWN_RATIO * new + _OUTGROWN_MARGIN * values.var())
 
@@ -112,10 +116,13 @@ def _hidden_variance(values: Floats, edges: Sequence[float]) -> float:
     return float(sum(part.var() * len(part) for part in parts if len(part)) / len(values))
 
 
-def _without_strays(values: Floats) -> Floats:
-    """Clipped, so that one wild reading can't squeeze all the others together."""
-    low, high = np.quantile(values, [0.001, 0.999], method="nearest")
-    return values.clip(low, high) if low < high else values
+def usual_range(values: Floats) -> tuple[float, float]:
+    """The lowest and highest value, apart from the few that may be garbled."""
+    low, high = (
+        np.quantile(values, _STRAY_SHARE, method="higher"),
+        np.quantile(values, 1 - _STRAY_SHARE, method="lower"),
+    )
+    return (float(low), float(high)) if low < high else (float(values.min()), float(values.max()))
 
 
 def _sorted(demand: Floats) -> Floats:

@@ -1,14 +1,18 @@
-"""The rows that an energy model learns from."""
+"""The rows that an energy model learns from, and its score on the later ones."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from edge_agent.bayes.learning import count
 from edge_agent.features.inputs import Features, Input, max_age_for
+from edge_agent.models.base import Score
 from edge_agent.models.energy.intervals import Edges, label
+from edge_agent.models.energy.model import laplace
 from edge_agent.models.energy.recipe import EnergyRecipe
-from edge_agent.models.validation import future, later_days
+from edge_agent.models.validation import future, later_days, log_losses
 from edge_agent.table import Floats, Ints, Mask, Table
 from edge_agent.times import MINUTE
 
@@ -31,9 +35,6 @@ class Rows(NamedTuple):
     def take(self, index: slice | Mask) -> "Rows":
         return Rows._make(part[index] for part in self)
 
-    def without_values(self) -> "Rows":
-        return self._replace(values=np.empty((len(self.times), 0)))
-
     def split(self, horizon_min: int) -> "tuple[Rows, Rows] | None":
         """The earlier and the later days, if there are both. No earlier row has its answer in the later days."""
         start = int((~later_days(self.days)).sum())
@@ -41,14 +42,6 @@ class Rows(NamedTuple):
             return None
         end = int(self.times.searchsorted(self.times[start] - horizon_min * MINUTE))
         return (self.take(slice(end)), self.take(slice(start, None))) if end >= MIN_ROWS // 2 else None
-
-
-class Trial(NamedTuple):
-    """What a model that learnt from the earlier rows said about the later ones."""
-
-    earlier: Rows
-    later: Rows
-    posteriors: Floats
 
 
 class Lesson:
@@ -87,3 +80,30 @@ def seen_states(features: Features, values: Floats) -> dict[str, tuple[int, ...]
     """The hours, weekdays and months of these rows, at the nearest horizon."""
     nearest = {each.kind: column for column, each in reversed(features.calendar)}
     return {kind: tuple(np.unique(values[:, column].astype(int)).tolist()) for kind, column in nearest.items()}
+
+
+def score(lesson: Lesson, horizon: int, earlier: Rows, later: Rows, posteriors: Floats) -> Score:
+    """For a trial model that learnt from the earlier rows. So do the baselines."""
+    classes = lesson.classes
+    prior = laplace(np.bincount(earlier.then, minlength=classes))
+    baselines = {"commonest interval": np.tile(prior, (len(later.then), 1))}
+    if horizon:
+        baselines["persistence"] = persistence(earlier.now, earlier.then, classes)[later.now]
+
+    def mean(values: NDArray[Any]) -> float:
+        return float(np.average(values, weights=later.stands_for))
+
+    return Score(
+        target=lesson.target,
+        horizon_min=horizon,
+        metric="log loss",
+        loss=mean(log_losses(posteriors, later.then)),
+        baselines={name: mean(log_losses(answers, later.then)) for name, answers in baselines.items()},
+        accuracy=mean(posteriors.argmax(axis=1) == later.then),
+        days=len(np.unique(later.days)),
+    )
+
+
+def persistence(now: Ints, then: Ints, classes: int) -> Floats:
+    """P(interval then | interval now), with a row for each interval now."""
+    return laplace(count([now, then], [classes, classes]))

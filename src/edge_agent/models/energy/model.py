@@ -146,6 +146,8 @@ class EnergyModel(Model):
             from edge_agent.models.energy.textbook import Textbooks  # Spares most daemons the inference engine.
 
             predictor = Textbooks.restore(features.inputs, len(card.horizons), classes, arrays)
+        if set(arrays) != {"persistence", *predictor.dump()}:
+            raise ValueError("it has arrays that no network uses")
         return cls(card, profile, features, predictor, dict(zip(card.horizons, followers, strict=True)))
 
     def _row(self, readings: Readings, time: float | None) -> list[Any]:

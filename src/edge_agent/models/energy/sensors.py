@@ -15,18 +15,20 @@ MAX_SENSORS = 48
 """Chosen by default. A site with more keeps those with the highest gain ratios."""
 
 _ELECTRICAL_UNIT = re.compile(r"[kmg]?(w|wh|va|vah|var|varh)|[km]?[av]|hz")
-_ELECTRICAL_WORD = re.compile(
-    r"[km]?(w|wh|va|vah|varh)|kvar|watts?|amps?|amperes?|volts?|voltage|current|power|energy|electri\w*|pf|cosphi"
-    r"|phase[abc]?|meter|submeter|mains|grid|demand|consumption|[iuvp]?l[123]|a?power|aenergy|[iv]rms"
+# A sure word counts unless the name is of sunlight or of a switch. A likely word gives way to any other quantity.
+_SURE_WORD = re.compile(r"kw|kwh|kva|kvar|watts?|amps?|amperes?|volts?|voltage|a?power|aenergy|[iv]rms|cosphi")
+_NOT_METERED = re.compile(r"m2|m²|sqm|radiation|irradiance|state|status|switch|setpoint")
+_LIKELY_WORD = re.compile(
+    r"m?(w|wh|va)|k?(vah|varh)|current|energy|electri\w*|pf|phase[abc]?|meter|submeter|mains|grid|demand|consumption"
+    r"|[iuvp]?l[123]"
 )
-_OTHER_WORD = re.compile(
-    r"screen|curtain|temp\w*|humid\w*|rh|m2|m²|m3|sqm|radiation|irradiance|water|gas|flow|wind|rain|co2|ph|ec|light|lux"
-    r"|heat|heating|cooling|vent|setpoint|position|state|status|stage|growth|weather"
+_OTHER_QUANTITY = re.compile(
+    r"screen|curtain|temp\w*|humid\w*|rh|m3|water|gas|flow|wind|rain|co2|ph|ec|lux|heat|vent|position|stage|growth"
 )
-_CERTAIN_WORD = re.compile(r"kw|kwh|kva|kvar|amps|volts")
 _ROWS_COMPARED = 20_000
 _COPY_CORRELATION = 0.995
 _COUNTER_CORRELATION = 0.9
+_SUM_ERROR = 0.02
 _GIVE_AWAY_SHARE = 0.9
 
 
@@ -45,9 +47,12 @@ def is_electrical(name: str, unit: str | None = None) -> bool:
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).lower()
     words = re.findall(r"[^\W_]+", spaced)
     words += [word.rstrip("0123456789") for word in words]
-    if any(map(_CERTAIN_WORD.fullmatch, words)) and not {"m2", "m²"} & set(words):
-        return True
-    return any(map(_ELECTRICAL_WORD.fullmatch, words)) and not any(map(_OTHER_WORD.fullmatch, words))
+
+    def has(pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.fullmatch, words))
+
+    is_sure = has(_SURE_WORD) or spaced.endswith("current")
+    return not has(_NOT_METERED) and (is_sure or (has(_LIKELY_WORD) and not has(_OTHER_QUANTITY)))
 
 
 def choose(table: Table, recipe: EnergyRecipe, labels: Ints, related: Mapping[str, Collection[str]]) -> Choice:
@@ -74,6 +79,9 @@ def choose(table: Table, recipe: EnergyRecipe, labels: Ints, related: Mapping[st
             )
     sensors = [name for name in ratios if name not in left_out]
     if recipe.inputs is None:
+        parts = _parts_of(table, sensors[: 2 * MAX_SENSORS], target, rows)
+        left_out |= dict.fromkeys(parts, f"it gives {target} away, being a term of its sum")
+        sensors = [name for name in sensors if name not in parts]
         weakest = sorted(sensors, key=lambda name: -ratios[name])[MAX_SENSORS:]
         left_out |= dict.fromkeys(weakest, f"{MAX_SENSORS} others have higher gain ratios")
     return Choice([name for name in sensors if name not in left_out], left_out, ratios, notes)
@@ -87,8 +95,7 @@ def _meter_in_disguise(
     if is_electrical(name, table.units.get(name)):
         return "it is an electrical reading"
     values, demand = table.columns[name], table.columns[target]
-    # A switch may explain all of the demand and still be no meter, so a copy must have many levels.
-    if len(np.unique(values[rows])) > 10 and abs(_correlation(values[rows], demand[rows])) > _COPY_CORRELATION:
+    if _has_many_levels(values[rows]) and abs(_correlation(values[rows], demand[rows])) > _COPY_CORRELATION:
         return f"it gives {target} away, being a scaled copy of it"
     rows = rows[rows > 0]
     rises = values[rows] - values[rows - 1]
@@ -97,6 +104,27 @@ def _meter_in_disguise(
     if is_counter and max(_correlation(rates, demand[rows - lag]) for lag in (0, 1)) > _COUNTER_CORRELATION:
         return f"it gives {target} away, being its running total"
     return None
+
+
+def _parts_of(table: Table, names: list[str], target: str, rows: Ints) -> list[str]:
+    """The sensors that add up to the target, as phases and submeters do."""
+    columns = {name: table.columns[name][rows] for name in names}
+    columns = {name: own for name, own in columns.items() if _has_many_levels(own) and np.isnan(own).mean() < 0.1}
+    matrix = np.column_stack([*columns.values(), table.columns[target][rows]])
+    matrix = matrix[np.isfinite(matrix).all(axis=1)]
+    if len(matrix) < 10 * matrix.shape[1] or not columns:
+        return []
+    terms, total = np.hsplit(matrix - matrix.mean(axis=0), [-1])
+    factors = np.linalg.lstsq(terms, total)[0].ravel()
+    matters = np.abs(factors) * terms.std(axis=0) > _SUM_ERROR * total.std()
+    plain_sum = terms[:, matters].sum(axis=1)
+    is_sum = _correlation(plain_sum, total.ravel()) > 1 - _SUM_ERROR**2 / 2
+    return [name for name, is_term in zip(columns, matters, strict=True) if is_term and is_sum]
+
+
+def _has_many_levels(values: Floats) -> bool:
+    """A switch may explain all of the demand and still be no meter."""
+    return len(np.unique(values)) > 10
 
 
 def _correlation(first: Floats, second: Floats) -> float:

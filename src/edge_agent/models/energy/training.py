@@ -1,25 +1,22 @@
 """Training an energy model: find the intervals, choose the sensors, score on later days, refit on everything."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from edge_agent.bayes.learning import count
 from edge_agent.errors import UserError
 from edge_agent.models.base import Card, Score
 from edge_agent.models.energy import auto, sensors, textbook
-from edge_agent.models.energy.intervals import FINDERS, Edges, interval_names, label, revised
-from edge_agent.models.energy.lesson import MIN_ROWS, Lesson, Trial, seen_states
-from edge_agent.models.energy.model import EnergyModel, forget_unseen, laplace
+from edge_agent.models.energy.intervals import FINDERS, Edges, interval_names, label, revised, usual_range
+from edge_agent.models.energy.lesson import MIN_ROWS, Lesson, persistence, score, seen_states
+from edge_agent.models.energy.model import EnergyModel, forget_unseen
 from edge_agent.models.energy.predictor import Predictor
 from edge_agent.models.energy.profile import Profile
 from edge_agent.models.energy.recipe import EnergyRecipe
 from edge_agent.models.energy.standby import active_rows
 from edge_agent.models.kinds import Context, NotEnoughData
 from edge_agent.models.recipe import FIRST_TRAINING_AFTER
-from edge_agent.models.validation import future, log_losses
+from edge_agent.models.validation import future
 from edge_agent.table import Floats, Ints, Table
 from edge_agent.times import DAY, MINUTE, format_duration
 
@@ -41,8 +38,7 @@ def train(table: Table, recipe: EnergyRecipe, context: Context) -> EnergyModel:
 
     lesson = _lesson(table, recipe, choice.sensors, edges, horizons, step)
     fit = auto.fit if recipe.classifier == "auto" else _fit_textbooks
-    predictor, trials = fit(lesson, lambda horizon, share: context.progress(_doing(horizon), share))
-    scores = tuple(_score(trial, target, horizon, lesson.classes) for horizon, trial in trials.items())
+    predictor, scores = fit(lesson, lambda horizon, share: context.progress(_doing(horizon), share))
     counts = np.bincount(labels[known], minlength=lesson.classes)
     profile = Profile(
         classifier=recipe.classifier,
@@ -67,14 +63,14 @@ def train(table: Table, recipe: EnergyRecipe, context: Context) -> EnergyModel:
         trained_from=table.times[known[0]],
         trained_to=table.times[known[-1]],
         rows=len(known),
-        scores=scores,
+        scores=tuple(scores),
         notes=(*choice.notes, *_notes(profile, recipe, choice.sensors, scores)),
     )
-    persistence = {
-        horizon: _persistence(labels, label(future(table, target, horizon, step), edges), lesson.classes)
+    followers = {
+        horizon: persistence(labels, label(future(table, target, horizon, step), edges), lesson.classes)
         for horizon in horizons
     }
-    return EnergyModel(card, profile, lesson.features, predictor, persistence)
+    return EnergyModel(card, profile, lesson.features, predictor, followers)
 
 
 def _require_enough(demand: Floats, step: float, target: str, context: Context) -> None:
@@ -149,58 +145,37 @@ def _lesson(
     return lesson
 
 
-def _fit_textbooks(lesson: Lesson, report: Callable[[int, float], None]) -> tuple[Predictor, dict[int, Trial]]:
-    inputs, recipe = lesson.features.inputs, lesson.recipe
-    assert recipe.classifier != "auto"
-    classifiers, trials = [], {}
-    for place, (horizon, columns) in enumerate(lesson.columns.items()):
+def _fit_textbooks(lesson: Lesson, report: Callable[[int, float], None]) -> tuple[Predictor, list[Score]]:
+    classifiers, scores = [], []
+    for place, horizon in enumerate(lesson.columns):
         report(horizon, place / len(lesson.columns))
-        rows = lesson.rows(horizon)
-        settings = lesson.classes, recipe.classifier, recipe.k, columns
-        classifiers.append(textbook.fit(inputs, rows.values, rows.then, *settings))
-        if split := rows.split(horizon):
-            earlier, later = split
-            forget_unseen(later.values, lesson.features, seen_states(lesson.features, earlier.values))
-            classifier = textbook.fit(inputs, earlier.values, earlier.then, *settings)
-            trials[horizon] = Trial(
-                earlier.without_values(), later.without_values(), classifier.posteriors(later.values)
-            )
-    return textbook.Textbooks(inputs, classifiers), trials
+        classifier, scored = _fit_textbook(lesson, horizon)
+        classifiers.append(classifier)
+        if scored:
+            scores.append(scored)
+    return textbook.Textbooks(lesson.features.inputs, classifiers), scores
+
+
+def _fit_textbook(lesson: Lesson, horizon: int) -> tuple[textbook.Textbook, Score | None]:
+    features, recipe, rows = lesson.features, lesson.recipe, lesson.rows(horizon)
+    assert recipe.classifier != "auto"
+    settings = lesson.classes, recipe.classifier, recipe.k, lesson.columns[horizon]
+    classifier = textbook.fit(features.inputs, rows.values, rows.then, *settings)
+    if not (split := rows.split(horizon)):
+        return classifier, None
+    earlier, later = split
+    forget_unseen(later.values, features, seen_states(features, earlier.values))
+    posteriors = textbook.fit(features.inputs, earlier.values, earlier.then, *settings).posteriors(later.values)
+    return classifier, score(lesson, horizon, earlier, later, posteriors)
 
 
 def _doing(horizon: int) -> str:
     return f"Learning {horizon} min ahead" if horizon else "Learning the present demand"
 
 
-def _score(trial: Trial, target: str, horizon: int, classes: int) -> Score:
-    """The baselines learn from the earlier rows, as the trial model did."""
-    earlier, later = trial.earlier, trial.later
-    prior = laplace(np.bincount(earlier.then, minlength=classes))
-    baselines = {"commonest interval": np.tile(prior, (len(later.then), 1))}
-    if horizon:
-        baselines["persistence"] = _persistence(earlier.now, earlier.then, classes)[later.now]
-
-    def mean(values: NDArray[Any]) -> float:
-        return float(np.average(values, weights=later.stands_for))
-
-    return Score(
-        target=target,
-        horizon_min=horizon,
-        metric="log loss",
-        loss=mean(log_losses(trial.posteriors, later.then)),
-        baselines={name: mean(log_losses(answers, later.then)) for name, answers in baselines.items()},
-        accuracy=mean(trial.posteriors.argmax(axis=1) == later.then),
-        days=len(np.unique(later.days)),
-    )
-
-
-def _persistence(now: Ints, then: Ints, classes: int) -> Floats:
-    return laplace(count([now, then], [classes, classes]))
-
-
 def _means(demand: Floats, labels: Ints, edges: Edges) -> tuple[float, ...]:
     """An empty interval gets its middle, or its one edge. A garbled reading counts as merely large."""
-    low, high = np.quantile(demand, [0.001, 0.999], method="nearest")
+    low, high = usual_range(demand)
     reach = max(high, edges[-1]) - min(low, edges[0])
     demand = demand.clip(min(low, edges[0]) - reach, max(high, edges[-1]) + reach)
     middles = np.convolve([edges[0], *edges, edges[-1]], [0.5, 0.5], mode="valid")
