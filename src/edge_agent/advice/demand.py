@@ -31,6 +31,10 @@ def _extended(samples: Samples, time: float, value: float | None) -> Samples:
     return Samples(np.concatenate([samples.times, [time]]), np.concatenate([samples.values, [value]]))
 
 
+def _month(time: float, zone: str) -> int:
+    return int(months(wall_clock(np.array([time]), zone))[0])
+
+
 def _rounded(value: float) -> float | None:
     return round(value, 4) if math.isfinite(value) else None
 
@@ -67,8 +71,8 @@ class Ledger:
         self._power = self._counter = _NO_SAMPLES
         self._last = self._settled_to = -math.inf
 
-    def add(self, frame: Frame, start: float, month: int) -> tuple[float, float]:
-        """Take in a tick. Returns its block's mean so far and its month's peak; NaN where unknown."""
+    def add(self, frame: Frame, start: float, month: int) -> tuple[float, float, float]:
+        """Take in a tick. Returns its block's mean, the time that this reaches to, and its month's peak."""
         time, counter = frame.time, self._tariff.counter or ""
         if time < self._last:
             self.forget()
@@ -88,12 +92,9 @@ class Ledger:
         for block, value in zip(starts.tolist(), means.tolist(), strict=True):
             if block == start:
                 mean = value
-            elif block >= self._settled_to and value > peak and self.month(block) == month:
+            elif block >= self._settled_to and value > peak and _month(block, self._zone) == month:
                 peak = value
-        return mean, peak
-
-    def month(self, time: float) -> int:
-        return int(np.datetime64(int(time + utc_offset(time, self._zone)), "s").astype("datetime64[M]").astype(int))
+        return mean, until, peak
 
     def _settle(self, now: float, starts: Floats, means: Floats) -> None:
         """Close the blocks that no counter reading can change any more."""
@@ -114,7 +115,7 @@ class _Block:
     def __init__(self, tariff: TariffSettings, zone: str, start: float) -> None:
         starts = np.array([start], dtype=float)
         self.start, self.end = start, start + tariff.window
-        self.month = int(months(wall_clock(starts, zone))[0])
+        self.month = _month(start, zone)
         self.limit = float(limits(tariff, starts, zone)[0])
         self.allowance = float(allowance(tariff, starts, zone)[0])
         self.stamps = {"block_start": format_time(self.start), "block_end": format_time(self.end)}
@@ -131,18 +132,18 @@ class DemandWatch:
         if not self._block.start <= frame.time < self._block.end:
             self._block = _Block(self._tariff, self._zone, self.ledger.block_start(frame.time))
         block, window = self._block, self._tariff.window
-        mean = peak = present = math.nan
+        mean = until = peak = present = math.nan
         if frame.clock_trusted:
-            mean, peak = self.ledger.add(frame, block.start, block.month)
+            mean, until, peak = self.ledger.add(frame, block.start, block.month)
             present = self._present(frame, mean)
         else:
             self.ledger.forget()
         remaining = (block.end - frame.time) / window
-        projected = mean * (1 - remaining) + present * remaining
+        projected = mean + (present - mean) * max(block.end - until, 0) / window
         # A model that was trained for another tariff answers another question.
         if prediction and (prediction["tariff"] != self._tariff or prediction["probability"] is None):
             prediction = None
-        chance = self._chance(frame.time, present, projected, mean * (1 - remaining), prediction)
+        chance = self._chance(frame.time, present, projected, projected - present * remaining, prediction)
         self._latch.update(now, None if chance is None else chance / self._warn_at)
         demand = {
             **block.stamps,
