@@ -24,6 +24,7 @@ STRIDES = 3.0 ** np.arange(DEPTH)[::-1]
 PATTERNS = 3**DEPTH
 
 _ROWS_AT_ONCE = 4096
+_MAX_LOG = 700  # Training stays under half of this.
 
 
 def with_gaps(joint: Floats) -> Floats:
@@ -91,6 +92,8 @@ class Committee:
             raise ValueError("a table doesn't hold probabilities")
         if not (0 <= self.weights.min() <= self.weights.max() <= 1 and 0 < self.floor < 1):
             raise ValueError("a committee's calibration is out of range")
+        if np.abs(self.votes()).max(axis=(1, 2)).sum() > _MAX_LOG:
+            raise ValueError("a committee's odds could overflow")
 
 
 def softmax(scores: Floats, axis: int = -1) -> Floats:

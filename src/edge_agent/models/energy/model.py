@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import repeat
 from math import inf, isfinite, log, nan
 from typing import Any, Self
 
@@ -23,6 +24,7 @@ RANGE_MARGIN = 0.1
 """How far past its training range a sensor may read before it is `extrapolating`, as a share of that range."""
 REASONS = 3
 
+_ABSENT = repeat(nan)
 _LEAST_WEIGHT = 0.005
 _ROWS_AT_ONCE = 16_384
 
@@ -151,7 +153,7 @@ class EnergyModel(Model):
         return cls(card, profile, features, predictor, dict(zip(card.horizons, followers, strict=True)))
 
     def _row(self, readings: Readings, time: float | None) -> list[Any]:
-        row = list(map(readings.get, self._names))
+        row = list(map(readings.get, self._names, _ABSENT))
         if time is not None:
             for (column, _), value in zip(self._calendar, self.features.clock(time), strict=True):
                 row[column] = value

@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import product
-from math import exp, isfinite
+from math import isfinite
+from struct import Struct, error
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.features.inputs import Input
-from edge_agent.models.energy.committee import GAP, PATTERNS, STRIDES, Committee, floored, node_states, softmax
+from edge_agent.models.energy.committee import DEPTH, GAP, PATTERNS, STRIDES, Committee, floored, node_states, softmax
 from edge_agent.models.energy.predictor import Member, Values, source
 from edge_agent.table import Floats
 from edge_agent.times import MINUTE
@@ -20,29 +21,36 @@ NEEDS: tuple[Need, ...] = ("meter", "sensors", "clock")
 METER_FRESH = 20 * MINUTE
 """Once the meter has been silent for this long, forecasts come from committees that never saw it."""
 
+# A member's four states are the bytes of one word. Times this, their sum by `STRIDES` lands in its top byte.
+_WORD = np.dtype("<u4")
+_WORD_STRIDES = np.array(STRIDES[::-1].astype(np.uint8).view(_WORD)[0])
+_TOP_BYTE = DEPTH - 1
+
 
 class _Sitting:
     """Some committees, laid out to answer one frame with one gather."""
 
     def __init__(self, committees: Sequence[Committee], first_rows: Sequence[int], votes: Floats) -> None:
         sizes = [len(each.columns) for each in committees]
-        self._columns = np.concatenate([each.columns for each in committees]).T.copy()
-        self._cuts = np.concatenate([each.cuts for each in committees]).T.copy()
+        self._columns = np.concatenate([each.columns for each in committees]).ravel()
+        self._cuts = np.concatenate([each.cuts for each in committees]).ravel()
         self._rows = np.concatenate([row + PATTERNS * np.arange(n) for row, n in zip(first_rows, sizes, strict=True)])
         self._belongs = np.repeat(np.eye(len(sizes)), sizes, axis=1)
-        self._floors = [each.floor for each in committees]
+        floors = np.array([each.floor for each in committees])[:, None].repeat(votes.shape[1], axis=1)
+        self._kept, self._least = 1 - floors, floors / votes.shape[1]
+        self._ones = np.ones((votes.shape[1], votes.shape[1]))
         self._votes = votes
 
-    def posteriors(self, values: Floats) -> Floats:
-        patterns = STRIDES.dot(node_states(values.take(self._columns), self._cuts))
-        scores = self._belongs.dot(self._votes.take(self._rows + patterns.astype(np.intp), 0))
-        answers = []
-        for logs, floor in zip(scores.tolist(), self._floors, strict=True):  # Quicker than numpy on so few numbers.
-            peak = max(logs)
-            odds = [exp(log - peak) for log in logs]
-            scale, least = (1 - floor) / sum(odds), floor / len(odds)
-            answers.append([least + scale * each for each in odds])
-        return np.array(answers)
+    def posteriors(self, values: Floats, is_whole: bool) -> Floats:
+        """Each numpy call costs more than its arithmetic here, so there are as few as can be."""
+        read = values.take(self._columns)
+        states = read >= self._cuts if is_whole else node_states(read, self._cuts)
+        patterns = (states.view(_WORD) * _WORD_STRIDES).view(np.uint8)[_TOP_BYTE::DEPTH]
+        odds: Floats = np.exp(self._belongs.dot(self._votes.take(self._rows + patterns, 0)))
+        odds /= odds.dot(self._ones)
+        odds *= self._kept
+        odds += self._least
+        return odds
 
 
 class Panel:
@@ -62,6 +70,8 @@ class Panel:
             [column for column, each in enumerate(inputs) if not each.sensor],
         ]
         """For each of `NEEDS`, the inputs of which one is enough."""
+        self._all_met = tuple(map(bool, self._signs))
+        self._pack = Struct(f"{len(inputs)}d").pack  # Several times quicker than np.array.
         self._sources = list(dict.fromkeys(map(source, inputs)))
         self._source_of = np.array([self._sources.index(source(each)) for each in inputs])
 
@@ -79,11 +89,11 @@ class Panel:
         self._sittings: dict[tuple[int | None, tuple[bool, ...]], _Sitting] = {}
 
     def posterior(self, values: Values, place: int) -> Floats:
-        posterior: Floats = self._answer(np.asarray(values, dtype=float), place)[0]
+        posterior: Floats = self._answer(values, place)[0]
         return posterior
 
     def at_every_horizon(self, values: Values) -> Floats:
-        return self._answer(np.asarray(values, dtype=float), None)
+        return self._answer(values, None)
 
     def posteriors(self, values: Floats, place: int) -> Floats:
         met = np.array([np.isfinite(values[:, columns]).any(axis=1) for columns in self._signs])
@@ -114,13 +124,17 @@ class Panel:
             for number, (columns, cuts) in enumerate(zip(committee.columns, committee.cuts, strict=True))
         ]
 
-    def _answer(self, values: Floats, place: int | None) -> Floats:
-        met = self._needs_met(values)
+    def _answer(self, row: Values, place: int | None) -> Floats:
+        try:
+            values, is_whole = np.frombuffer(self._pack(*row)), isfinite(sum(row))
+        except error:  # There is a None.
+            values, is_whole = np.array(row, dtype=float), False
+        met = self._all_met if is_whole else self._needs_met(values)
         if (place, met) not in self._sittings:
             numbers = [self._numbers[p, met] for p in (range(len(self._by_horizon)) if place is None else [place])]
             first_rows = [self._first_rows[number] for number in numbers]
             self._sittings[place, met] = _Sitting([self._all[number] for number in numbers], first_rows, self._flat)
-        return self._sittings[place, met].posteriors(values)
+        return self._sittings[place, met].posteriors(values, is_whole)
 
     def _needs_met(self, values: Floats) -> tuple[bool, ...]:
         return tuple([any(map(isfinite, map(values.item, columns))) for columns in self._signs])

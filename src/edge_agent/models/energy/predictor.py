@@ -9,7 +9,7 @@ from edge_agent.bayes.network import Network
 from edge_agent.features.inputs import Input
 from edge_agent.table import Floats
 
-Values = Sequence[Any] | Floats
+Values = Sequence[Any]
 """A number for each input. None, NaN and the infinities are missing."""
 
 
