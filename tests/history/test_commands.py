@@ -1,10 +1,14 @@
+import time
 import zipfile
 
+import numpy as np
 import pytest
 
 from edge_agent.history import transfer
 from edge_agent.history.lock import StateLock
-from tests.history.recording import START, add, assert_same, minutes, noise, read, record, recording
+from edge_agent.table import Table
+from edge_agent.times import DAY
+from tests.history.recording import START, YEAR, add, assert_same, minutes, noise, read, record, recording
 from tests.support import invoke
 
 SITE = """
@@ -155,3 +159,24 @@ def test_mistakes(run, arguments, message):
 
     assert (result.exit_code, message in result.stderr) == (2, True)
     assert run("export").stdout == EXPORTED
+
+
+def test_trust_clock(run, state):
+    """After two jumps ahead, the readings since are kept, the false rows aren't learned from, and the clock is free."""
+    now = time.time() // 60 * 60
+    with StateLock(state), recording(state) as recorder:
+        record(recorder, minutes(2, now - 600), a=1.0, b=None)
+        record(recorder, [now + YEAR, now + YEAR + 60, now + 2 * YEAR], a=2.0)
+        record(recorder, [0, now - 40 * DAY, *minutes(5, now - 540), now + DAY], trusted=False, a=3.0, b=3.0)
+        refused = run("trust-clock")
+    assert (refused.exit_code, len(read(state))) == (2, 5)
+
+    result = run("trust-clock")
+    add(state, Table(np.array([now + YEAR + DAY]), {"a": np.array([4.0])}))
+    table = read(state, for_training=True)
+
+    assert "history: 4. Rows in the future, kept out of training: 3." in result.stdout
+    np.testing.assert_array_equal(table.columns["a"], [1, 1, 3, 3, 3, 3, np.nan, np.nan, 4, np.nan])
+    np.testing.assert_array_equal(table.columns["b"][:3], [np.nan, np.nan, 3])
+    with recording(state) as recorder:
+        assert now <= recorder.last_tick <= time.time()

@@ -9,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_agent.errors import UserError
+from edge_agent.history.database import Damage
 from edge_agent.history.lock import StateLock
 from edge_agent.history.outbox import recent_messages
+from edge_agent.history.packing import inflate
 from edge_agent.history.series import Added
 from edge_agent.history.store import History
 from edge_agent.table import Table
@@ -89,11 +91,11 @@ def test_sensors_come_and_go(tmp_path):
 def test_reading_an_empty_folder_creates_nothing(tmp_path):
     """Before the first tick the history is empty, and the same object sees it once it exists."""
     with History(tmp_path / "state") as history:
-        assert (len(history.read()), history.sensors(), history.last_tick()) == (0, [], None)
+        assert (len(history.read()), history.sensors()) == (0, [])
         assert not (tmp_path / "state").exists()
         add(tmp_path / "state", noise(3))
 
-        assert (len(history.read()), history.last_tick()) == (3, None)
+        assert len(history.read()) == 3
 
 
 def test_read_needs_little_more_than_its_arrays(tmp_path):
@@ -223,3 +225,12 @@ def test_lock(tmp_path):
         pass
     with StateLock(tmp_path):
         pass
+
+
+def test_stored_text_stays_readable():
+    """The preset dictionary is part of the file format, and a record that is cut short counts as damage."""
+    stored = bytes.fromhex("78bb3b63c925abc64c0e1606b50061ae0827")
+
+    assert inflate(stored) == b'{"inside_humidity":80}'
+    with pytest.raises(Damage):
+        inflate(stored[:-1])

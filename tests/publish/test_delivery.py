@@ -150,7 +150,7 @@ def test_fault_19_outbox_is_bounded_and_counts_drops(raw, start):
 
 def test_outbox_is_bounded_in_bytes(raw, start, monkeypatch):
     """Large or frequent ticks can't fill the disk either."""
-    monkeypatch.setattr(outbox, "MAX_BYTES", 3000)
+    monkeypatch.setattr(outbox, "MAX_BYTES", 1500)
     raw.may_accept.clear()
     rig = start(raw.url)
     rig.queue(range(61))

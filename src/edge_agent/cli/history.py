@@ -1,6 +1,7 @@
 """The commands that work on a site's history."""
 
 import sys
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -122,8 +123,6 @@ def exclude_command(
     site_file: Path, start: str | None, end: str | None, sensors: tuple[str, ...], reason: str, remove: int | None
 ) -> None:
     """Keep a span of history out of training, or list such spans."""
-    import time
-
     from edge_agent.models.base import Listing
     from edge_agent.times import format_time
 
@@ -142,6 +141,23 @@ def exclude_command(
     ]
     title = "Kept out of training" if rows else "Nothing is kept out of training."
     show([Listing(title, ("Number", "From", "Until", "Sensor", "Reason"), rows)])
+
+
+@click.command("trust-clock")
+@site_option
+def trust_clock_command(site_file: Path) -> None:
+    """Say that the clock is right, after it once ran ahead.
+
+    Check the time, and stop the daemon first. Readings taken while the clock was untrusted join the history, and
+    rows dated in the future are kept out of training.
+    """
+    from edge_agent.times import format_time
+
+    site, history = _open(site_file)
+    now = time.time()
+    accepted, ahead = history.trust_clock(now)
+    click.echo(f"The clock is trusted from {format_time(now // 1, site.site.timezone)}.")
+    click.echo(f"Rows added to the history: {accepted:,}. Rows in the future, kept out of training: {ahead:,}.")
 
 
 @click.command("backup")

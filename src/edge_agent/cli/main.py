@@ -24,6 +24,7 @@ _MODULES = {
     "export": "history",
     "rename": "history",
     "exclude": "history",
+    "trust-clock": "history",
     "backup": "history",
     "restore": "history",
     "train": "models",
@@ -48,7 +49,7 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             return None
         module = import_module(f"edge_agent.cli.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, f"{cmd_name}_command")
+        command: click.Command = getattr(module, f"{cmd_name.replace('-', '_')}_command")
         return command
 
     def invoke(self, ctx: click.Context) -> object:

@@ -28,6 +28,7 @@ CREATE TABLE series (
     key INTEGER PRIMARY KEY, sensor INTEGER NOT NULL, day INTEGER NOT NULL, minutes REAL NOT NULL, data BLOB NOT NULL);
 CREATE INDEX series_by_sensor ON series (sensor, day, minutes);
 CREATE TABLE fresh (minute INTEGER PRIMARY KEY, names BLOB NOT NULL, data BLOB NOT NULL);
+CREATE TABLE doubted (minute INTEGER PRIMARY KEY, names BLOB NOT NULL, data BLOB NOT NULL);
 CREATE TABLE exclusions (
     id INTEGER PRIMARY KEY, start REAL NOT NULL, stop REAL NOT NULL, sensor TEXT NOT NULL, reason TEXT NOT NULL,
     UNIQUE (start, sensor, reason));
@@ -37,7 +38,7 @@ CREATE TABLE outbox (
 CREATE TABLE owed (key INTEGER PRIMARY KEY);
 CREATE TABLE notes (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, value TEXT NOT NULL)
 """
-TABLES = ("sensors", "days", "series", "fresh", "exclusions", "outbox", "owed", "notes")
+TABLES = ("sensors", "days", "series", "fresh", "doubted", "exclusions", "outbox", "owed", "notes")
 
 
 class Damage(sqlite3.DatabaseError):

@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from os import PathLike
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from edge_agent.history import database
-from edge_agent.history.series import inflate
+from edge_agent.history.packing import deflate_text, inflate
 from edge_agent.table import Frame
 from edge_agent.times import DAY, HOUR, MINUTE
 
@@ -44,7 +43,7 @@ def head(db: sqlite3.Connection) -> Head:
 
 
 def append(db: sqlite3.Connection, last: Head, frame: Frame, payloads: Payloads, outputs: Iterable[str]) -> Head:
-    data = zlib.compress(b"\n".join(topic.encode() + b"\t" + payload for topic, payload in payloads.items()), 1)
+    data = deflate_text(b"\n".join(topic.encode() + b"\t" + payload for topic, payload in payloads.items()))
     gap = 0 if last.time is None else frame.time - last.time
     running = last.running + (gap if 0 < gap <= _LONGEST_PERIOD else 0)  # Anything else is downtime or a clock step.
     last_trusted = frame.time if frame.clock_trusted else last.last_trusted
@@ -53,6 +52,11 @@ def append(db: sqlite3.Connection, last: Head, frame: Frame, payloads: Payloads,
     for output in outputs:
         owe(db, output, new.id)
     return new
+
+
+def forget_ticks_after(db: sqlite3.Connection, now: float) -> None:
+    """Stop holding the clock to a last tick that was in the future."""
+    db.execute("UPDATE outbox SET last_trusted = min(last_trusted, ?) WHERE id = (SELECT max(id) FROM outbox)", (now,))
 
 
 def _payloads(data: bytes) -> Payloads:

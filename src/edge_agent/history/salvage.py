@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from edge_agent.history import database, outbox, series
+from edge_agent.history.packing import inflate
 
 Row = tuple[Any, ...]
 _LOWEST_KEY, _HIGHEST_KEY = -(1 << 50), 1 << 60
@@ -90,7 +91,7 @@ def _is_sound(row: Row, types: list[str]) -> bool:
     try:
         for value in row:
             if isinstance(value, bytes):
-                series.inflate(value)
+                inflate(value)
     except database.Damage:
         return False
     return True

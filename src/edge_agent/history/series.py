@@ -8,7 +8,6 @@ compressed array per sensor and day. Rewriting those each minute would wear the 
 import json
 import math
 import sqlite3
-import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from edge_agent.history.database import Damage
+from edge_agent.history.packing import deflate_numbers, deflate_text, inflate
 from edge_agent.table import Floats, Frame
 from edge_agent.times import DAY, HOUR, MINUTE
 
@@ -50,19 +49,11 @@ class Added:
 
 
 def pack(values: Floats) -> bytes:
-    return zlib.compress(values.astype("<f8").tobytes(), 1)
+    return deflate_numbers(values.astype("<f8").tobytes())
 
 
 def unpack(data: bytes) -> Floats:
     return np.frombuffer(inflate(data), "<f8")
-
-
-def inflate(data: bytes) -> bytes:
-    """zlib's checksum is what notices a flipped bit."""
-    try:
-        return zlib.decompress(data)
-    except (zlib.error, TypeError) as error:
-        raise Damage(f"stored data is damaged ({error})") from None
 
 
 def fill(stored: Floats, offered: Floats) -> Floats:
@@ -121,7 +112,7 @@ def merge(db: sqlite3.Connection, day: int, offered: Day, running: float, added:
 
 @lru_cache(maxsize=1)
 def _pack_names(names: tuple[str, ...]) -> bytes:
-    return zlib.compress(json.dumps(names).encode())
+    return deflate_text(json.dumps(names).encode())
 
 
 @lru_cache(maxsize=4)
@@ -129,12 +120,15 @@ def _positions(packed_names: bytes) -> Mapping[str, int]:
     return {name: position for position, name in enumerate(json.loads(inflate(packed_names)), 1)}
 
 
-def append(db: sqlite3.Connection, frame: Frame) -> None:
-    """Keep the frame if it is the first of its minute."""
+def minute_row(frame: Frame) -> tuple[int, bytes, bytes]:
     minute, second = divmod(frame.time, MINUTE)
     values = np.array([second, *frame.values.values()], dtype=float)
-    row = (int(minute), _pack_names(tuple(frame.values)), pack(values))
-    db.execute("INSERT OR IGNORE INTO fresh VALUES (?, ?, ?)", row)
+    return int(minute), _pack_names(tuple(frame.values)), pack(values)
+
+
+def append(db: sqlite3.Connection, frame: Frame) -> None:
+    """Keep the frame if it is the first of its minute."""
+    db.execute("INSERT OR IGNORE INTO fresh VALUES (?, ?, ?)", minute_row(frame))
 
 
 def fresh_names(db: sqlite3.Connection) -> list[str]:

@@ -11,12 +11,13 @@ from typing import Self, TypeVar
 import numpy as np
 
 from edge_agent.errors import UserError, did_you_mean
-from edge_agent.history import database, exclusions, outbox, series
+from edge_agent.history import database, doubted, exclusions, outbox, series
 from edge_agent.history.exclusions import Exclusion
+from edge_agent.history.lock import StateLock
 from edge_agent.history.series import SLOTS, Added, Day
 from edge_agent.progress import Progress, silent
 from edge_agent.table import Floats, Table
-from edge_agent.times import DAY, MINUTE, format_time
+from edge_agent.times import DAY, HOUR, MINUTE, format_time
 
 _FARTHEST_DAY = 10_000_000
 _TURN_SECONDS = 2.0
@@ -50,11 +51,6 @@ class History:
         """Every sensor that was ever recorded or imported."""
         with self._transaction() as db:
             return self._sensors(db)
-
-    def last_tick(self) -> float | None:
-        """The time of the last live tick whose clock was trusted."""
-        with self._transaction() as db:
-            return outbox.head(db).last_trusted
 
     def recorded_days(self, sensor: str, at_most: float) -> float:
         """How many days' worth of values the sensor has, counted no further than `at_most`."""
@@ -157,6 +153,20 @@ class History:
         with self._transaction(writing=True) as db:
             if not db.execute("DELETE FROM exclusions WHERE id = ?", (number,)).rowcount:
                 raise UserError(f"There is no excluded span number {number}. `edge-agent exclude` lists them.")
+
+    def trust_clock(self, now: float) -> tuple[int, int]:
+        """Take `now` for the right time, although later ticks are stored. The daemon must be stopped.
+
+        Returns how many rows join the history from the untrusted clock, and how many are excluded as dated after now.
+        """
+        with StateLock(self.state_dir):
+            ahead = self.read([], start=now + MINUTE).times
+            with self._transaction(writing=True) as db:
+                outbox.forget_ticks_after(db, now)
+                # A span for each unbroken run, since the time between two runs will bring real readings.
+                for run in np.split(ahead, np.flatnonzero(np.diff(ahead) > HOUR) + 1) if len(ahead) else ():
+                    exclusions.add(db, run[0], run[-1] + MINUTE, None, "the clock was ahead")
+                return doubted.accept(db, now, outbox.head(db).running), len(ahead)
 
     def copy_to(self, path: Path) -> None:
         """Write a consistent copy of the whole database."""

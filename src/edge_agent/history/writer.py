@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edge_agent.history import database, exclusions, outbox, series
+from edge_agent.history import database, doubted, exclusions, outbox, series
 from edge_agent.history.outbox import OUTPUTS, Head, Payloads
 from edge_agent.table import Frame
 from edge_agent.times import HOUR, MINUTE
@@ -59,7 +59,7 @@ class Writer:
         self._state_dir = state_dir
         self._retention = retention
         self._outbox_seconds = outbox_seconds
-        self._minute: float | None = None
+        self._minute: tuple[float, bool] | None = None
         self._pruned_at = -float("inf")
         self._check_mark()
         self.db = database.open_state(state_dir)
@@ -84,8 +84,8 @@ class Writer:
                 head = outbox.append(self.db, head, entry.frame, entry.payloads, entry.outputs)
                 ids[entry.ticket] = head.id
                 deeper.update(entry.outputs)
-                if entry.frame.clock_trusted and entry.frame.time // MINUTE != minute:
-                    minute = entry.frame.time // MINUTE
+                if (latest := (entry.frame.time // MINUTE, entry.frame.clock_trusted)) != minute:
+                    minute = latest
                     self._keep(entry.frame, head)
             for (output, ticket), delivered in batch.delivered.items():
                 record = ticket.id or ids.get(ticket)
@@ -111,6 +111,10 @@ class Writer:
 
     def _keep(self, frame: Frame, head: Head) -> None:
         self._check_mark()
+        doubted.expire(self.db, frame.time)
+        if not frame.clock_trusted:
+            doubted.append(self.db, frame)
+            return
         series.append(self.db, frame)
         if series.is_due_for_folding(self.db):
             series.fold(self.db, head.running)

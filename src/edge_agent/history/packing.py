@@ -1,0 +1,36 @@
+"""Every blob in the database is a zlib stream. Its checksum is what notices a flipped bit."""
+
+import zlib
+
+from edge_agent.history.database import Damage
+
+# Text that most ticks repeat. It nearly halves a record, so that two share a page. Stored records can't be read
+# without it, so it must never change.
+_USUAL_TEXT = (
+    b'readings\t{"time":"2027-01-01T00:00:00Z","expires":"20","values":{"inside_temperature":,"inside_humidity":,'
+    b'"inside_co2":,"outside_temperature":,"outside_humidity":,"radiation":,"wind_speed":,"roof_vent":0.0,'
+    b'"side_vent":0.0,"heating_pump":0.0,"air_heater":0.0,"co2_enrichment":0.0,"shade_net":0.0,'
+    b'"irrigation_pump":0.0,"power_kw":},"missing":{}}\nenergy/now\t{"time":"20Z","valid_at":"20","horizon_min":0,'
+    b'"interval":,"low":null,"high":,"unit":"kW","probability":0.,"posterior":[0.],"edges":[],"expected":,'
+    b'"because":[{"sensor":"","value":,"weight":}],"quality":"degraded","missing":[],"flags":["provisional"],"model":"'
+)
+
+
+def deflate_numbers(data: bytes) -> bytes:
+    return zlib.compress(data, 1)
+
+
+def deflate_text(text: bytes) -> bytes:
+    stream = zlib.compressobj(zdict=_USUAL_TEXT)
+    return stream.compress(text) + stream.flush()
+
+
+def inflate(data: bytes) -> bytes:
+    stream = zlib.decompressobj(zdict=_USUAL_TEXT)
+    try:
+        contents = stream.decompress(data)
+    except (zlib.error, TypeError) as error:
+        raise Damage(f"stored data is damaged ({error})") from None
+    if not stream.eof:
+        raise Damage("stored data is cut short")
+    return contents
