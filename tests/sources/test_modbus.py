@@ -205,6 +205,32 @@ def test_fault_07_and_finding_1_a_late_reply_is_not_the_next_sensors_value(devic
     wait_until(whole_and_right)
 
 
+def test_fault_07_a_late_reply_that_has_arrived_needs_no_marker(device, collect):
+    """So a unit that ignores reads outside its map is read again at the next tick."""
+    device.set(1, "holding", 10, [10]).set(1, "holding", 20, [20])
+    device.ignores_unknown, device.stuck[1] = True, 1
+    rig = collect(site(device, SHORT, a=10, b=20))
+    assert rig.tick().missing == {"a": "timeout", "b": "timeout"}
+
+    device.stuck.clear()
+    wait_until(lambda: device.replies)
+
+    assert rig.tick().values == {"a": 10, "b": 20}
+    assert {request.count for request in device.requests} == {1}
+
+
+def test_an_installers_slips_get_a_hint(tcp, collect):
+    """A manual's number given as the address, and a unit that falls silent after answering, name their likely cure."""
+    tcp.set(1, "holding", 0, [0x8000])
+    rig = collect(site(tcp, SHORT, a="address = 0, missing = 0x8000", b=40001))
+    readings = rig.collector.read(20)
+    assert (readings["a"].reason, "`reference`" in readings["b"].detail) == ("no value", True)
+
+    tcp.ignores_unknown = True
+
+    assert "`pause`" in rig.collector.read(20)["b"].detail
+
+
 @pytest.mark.parametrize("transport", ["rtu+tcp", "serial"])
 def test_fault_07_a_unit_that_stays_one_reply_behind_gives_no_wrong_value(transport, make_device, collect):
     """No wait for silence helps here: each reply is released by the next request."""

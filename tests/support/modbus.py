@@ -54,6 +54,7 @@ class Device:
         self.port = 0
         self.registers = defaultdict(dict)  # (unit, table) -> address -> content
         self.requests = deque(maxlen=10_000)
+        self.replies = 0
         self.connections = 0
 
         self.silent = set()  # Units that ignore requests.
@@ -211,6 +212,7 @@ class Device:
                     frame = transaction + struct.pack(">HH", 0, len(message)) + message
                 if stream in self._streams:
                     self._send(stream, self.mangle(frame) if self.mangle else frame)
+                self.replies += 1
 
     def _send(self, stream, frame):
         self._replied_at = time.monotonic()

@@ -59,7 +59,7 @@ class Bus:
         for sensor, point in points.items():
             by_unit[point.unit][sensor] = point
         self._stations = [_Station(unit, Unit(own, settings)) for unit, own in by_unit.items()]
-        self._all_late = dict.fromkeys(points, Reading(None, _LATE.reason, _LATE.detail))
+        self._all_late = dict.fromkeys(points, _LATE.reading)
         self._name, self._settings = name, settings
         self._link = Link(settings)
         self._cycle = _Cycle(0, 0, 0)
@@ -133,13 +133,13 @@ class Bus:
             resting = station.problem if cycle.now < station.rests_until else None
             if problem := outage or resting or out_of_time:
                 station.problem, station.unit.answered = problem, False
-                cycle.readings.update(dict.fromkeys(station.unit.names, Reading(None, problem.reason, problem.detail)))
+                cycle.readings.update(dict.fromkeys(station.unit.names, problem.reading))
                 continue
             self._ask(station, cycle, last=station is stations[-1])
             if station.problem and station.problem.reason == Reason.DISCONNECTED and not self._link.reachable:
                 outage = station.problem
         if self._settings.endpoint.scheme != "serial" and not any(station.unit.answered for station in stations):
-            self._link.close()  # A connection that died silently looks just like silent units.
+            self._link.renew()  # A connection that died silently looks just like silent units.
 
     def _ask(self, station: _Station, cycle: _Cycle, *, last: bool) -> None:
         # While others wait, one silence may not use up the whole tick.

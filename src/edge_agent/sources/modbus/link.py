@@ -1,16 +1,17 @@
 """One request at a time over a bus's one connection."""
 
 import time
+from contextlib import suppress
 
 from edge_agent.sources.modbus.framing import Reply, RtuFraming, TcpFraming
 from edge_agent.sources.modbus.ledger import Ledger, marker
 from edge_agent.sources.modbus.plan import Span
 from edge_agent.sources.modbus.settings import BIT_TABLES, BusSettings
 from edge_agent.sources.modbus.wires import Wire, frame_gap
-from edge_agent.sources.reading import Reason
+from edge_agent.sources.reading import Reading, Reason
 
 OUT_OF_TIME = "The bus ran out of time in this tick."
-_LEAST_PATIENCE = 30.0
+_LEAST_RTU_PATIENCE = 30.0
 _MOST_MARKERS = 3
 _GATEWAY_EXCEPTIONS = {10: "the gateway has no path to it", 11: "it did not answer the gateway"}
 _EXCEPTIONS = {
@@ -29,6 +30,10 @@ class ReadError(Exception):
         self.detail = detail
         self.exception = exception
 
+    @property
+    def reading(self) -> Reading:
+        return Reading(None, self.reason, self.detail)
+
 
 class Link:
     """Connects when needed. Deadlines are in real `time.monotonic` seconds, since the wire keeps no other time."""
@@ -38,16 +43,21 @@ class Link:
         self._numbered = settings.endpoint.scheme == "tcp"
         self._framing = TcpFraming() if self._numbered else RtuFraming()
         # Modbus TCP needs it too: a gateway can put a unit's late reply under the next transaction id.
-        self._ledger = Ledger(max(_LEAST_PATIENCE, 10 * settings.timeout))
+        # That is rare, so it gets less patience, and a device that ignores the marker is soon read again.
+        self._ledger = Ledger(max(0 if self._numbered else _LEAST_RTU_PATIENCE, 10 * settings.timeout))
         self._silence = max(settings.pause, frame_gap(settings.endpoint))
         self._wire: Wire | None = None
         self._received = b""
         self._heard_at = 0.0
+        self._renewing = False
         self.reachable = True
         """Whether the last attempt to connect succeeded. Some gateways hang up on a request for a dead unit."""
 
     def read(self, unit: int, span: Span, timeout: float, deadline: float) -> bytes:
         """The span's contents, two bytes for each address, or ReadError."""
+        if self._renewing:
+            self._take_late_replies()
+            self.close()
         retry = self._wire is not None  # Many devices drop an idle connection, or forget it when they restart.
         while True:
             try:
@@ -59,10 +69,20 @@ class Link:
                     raise ReadError(Reason.DISCONNECTED, detail) from None
                 retry = False
 
+    def renew(self) -> None:
+        """Reconnect before the next request. Until then a late reply can still arrive, and settle its debt."""
+        self._renewing = True
+
     def close(self) -> None:
-        wire, self._wire, self._received = self._wire, None, b""
+        wire, self._wire, self._received, self._renewing = self._wire, None, b"", False
         if wire:
             wire.close()
+
+    def _take_late_replies(self) -> None:
+        with suppress(OSError):
+            if self._wire and self._receive(self._wire, 0):
+                while self._next_reply():
+                    pass
 
     def _read(self, unit: int, span: Span, timeout: float, deadline: float) -> bytes:
         for _ in range(_MOST_MARKERS + 1):
@@ -105,7 +125,7 @@ class Link:
                 garbled = True
         garbled = garbled or bool(self._received)
         if self._numbered:
-            self.close()
+            self.renew()
         if give_up - asked_at < timeout / 3:
             raise ReadError(Reason.LATE, OUT_OF_TIME)  # The unit had no fair chance.
         if garbled:
@@ -130,6 +150,8 @@ def _contents(reply: Reply, span: Span) -> bytes:
     if reply.exception is not None:
         meaning = f" ({_EXCEPTIONS[reply.exception]})" if reply.exception in _EXCEPTIONS else ""
         detail = f"Unit {reply.unit} refused {span}: exception {reply.exception}{meaning}."
+        if reply.exception == 2 and span.start // 10_000 in (3, 4):
+            detail += " If that is a manual's number, give it as `reference`, in place of `table` and `address`."
         raise ReadError(Reason.REFUSED, detail, reply.exception)
     if span.table not in BIT_TABLES:
         return reply.data

@@ -167,7 +167,7 @@ class ModbusPoint(Section):
     """The value is raw × scale + offset."""
     offset: float = 0.0
     """Added after scaling."""
-    missing: tuple[StrictInt | float, ...] = ()
+    missing: Annotated[tuple[StrictInt | float, ...], OneOrMore] = ()
     """Codes for "no value", such as 0x8000 or -9999, matched before scaling."""
     scale_register: ScaleRegister | None = None
     """A further scale that the device reports."""

@@ -11,6 +11,7 @@ from edge_agent.sources.reading import Reading, Reason
 from edge_agent.times import format_duration
 
 _SPLITTABLE_EXCEPTIONS = (2, 3)  # The request may have crossed a hole in the map, or been too long.
+_AFTER_AN_ANSWER = "It answered the request before: check the address, or give the bus a `pause`."
 
 
 class _Sensor(NamedTuple):
@@ -47,7 +48,7 @@ class Unit:
         readings = {}
         for sensor in self._sensors:
             if errors and (error := next(filter(None, map(errors.get, sensor.pieces)), None)):
-                readings[sensor.name] = Reading(None, error.reason, error.detail)
+                readings[sensor.name] = error.reading
             else:
                 readings[sensor.name] = self._reading(sensor, fetched, now)
         return readings
@@ -64,6 +65,8 @@ class Unit:
                 data = read(span)
             except ReadError as error:
                 if error.reason != Reason.REFUSED:
+                    if self.answered and error.reason == Reason.TIMEOUT:
+                        error = ReadError(error.reason, f"{error.detail} {_AFTER_AN_ANSWER}")
                     self.failure = error
                     errors |= {piece: error for unsent in self._requests[position:] for piece in unsent.pieces}
                     # A request that the unit ignores must not keep the others from being sent.

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema, model_validator
 
 from edge_agent.errors import UserError
-from edge_agent.settings import Section, Zone
+from edge_agent.settings import OneOrMore, Section, Zone
 from edge_agent.sources.modbus.settings import Scale
 
 
@@ -52,7 +52,7 @@ class MqttPoint(Section):
     """The value is raw × scale + offset."""
     offset: float = 0.0
     """Added after scaling."""
-    missing: tuple[float, ...] = ()
+    missing: Annotated[tuple[float, ...], OneOrMore] = ()
     """Numbers that mean "no value", such as -127, matched before scaling."""
     switch: bool = False
     """Always read on/off and true/false as 1 and 0. Otherwise they are refused once it is known to measure."""
