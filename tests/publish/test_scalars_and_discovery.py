@@ -42,6 +42,17 @@ def test_scalars(mosquitto, start):
     assert not any("/scalar/" in topic for topic in retained(mosquitto))
 
 
+def test_a_silent_models_scalars_become_null(mosquitto, start):
+    """Its last values don't stand in a PLC's tags while the heartbeat goes on."""
+    subscriber, rig = mosquitto.subscribe(f"{PREFIX}/scalar/#"), start(mosquitto.url, mqtt={"scalars": True})
+    for number, others in enumerate([{"energy/now": ENERGY}, {}, {}, {"energy/now": ENERGY}]):
+        rig.deliver(number, others=others)
+    wait_until(lambda: len(subscriber.payloads(f"{PREFIX}/scalar/heartbeat")) == 4)
+
+    assert subscriber.payloads(f"{PREFIX}/scalar/energy/now/expected") == [b"3.1", b"null", b"null", b"3.1"]
+    assert subscriber.payloads(f"{PREFIX}/scalar/energy/now/quality") == [b"good", b"null", b"null", b"good"]
+
+
 def the_config(held):
     ((topic, payload),) = [item for item in held.items() if item[0].startswith("homeassistant/")]
     assert re.fullmatch(r"homeassistant/device/[\w-]+/config", topic, re.ASCII)
@@ -77,6 +88,7 @@ def test_discovery(mosquitto, start):
             "Air 60min inside temperature value": "21.5",
             "Crop now weight value": "None",
             "Mould now state": "high",
+            "Mould now posterior low": "0.4",
             "Demand mean kw": "31.0",
             "Peak likely": "OFF",
             "Sensor dead": "ON",

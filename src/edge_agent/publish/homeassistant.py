@@ -84,7 +84,8 @@ class Discovery:
     def _components(self, tick: Tick) -> Iterator[tuple[str, Component]]:
         for topic, message in tick.messages.items():
             for point in points_of(topic, message):
-                if point.path[0] not in ("posterior", "flags"):
+                # A risk model's states have names, and an automation needs the chance of one in particular.
+                if point.path[0] != "flags" and (point.path[0] != "posterior" or "states" in message):
                     key = _identifier(point.name(topic))
                     yield key, {"unique_id": f"{self._device}_{key}", **self._component(topic, point)}
 

@@ -13,12 +13,15 @@ class Scalars:
     def __init__(self, prefix: str) -> None:
         self._prefix = f"{prefix}/scalar"
         self._heartbeat = 0
+        self._nulls: dict[str, Value] = {}
 
     def messages(self, tick: Tick) -> list[Message]:
         """The heartbeat comes last, so that a client which sees it move has the whole tick."""
         self._heartbeat = (self._heartbeat + 1) % HEARTBEAT_WRAP
         values = {name: value for name, _, value in flatten(tick.messages)}
-        values |= {"time": int(tick.frame.time), "heartbeat": self._heartbeat}
+        # A tag keeps its last value, so one whose model has fallen silent must be told.
+        self._nulls |= dict.fromkeys(values)
+        values = self._nulls | values | {"time": int(tick.frame.time), "heartbeat": self._heartbeat}
         return [Message(f"{self._prefix}/{name}", _text(value)) for name, value in values.items()]
 
 
