@@ -102,6 +102,11 @@ def test_names(read):
     }  # fmt: skip
 
 
+def test_a_header_in_capitals(read):
+    """A tidy table whose header was put in capitals has its names back."""
+    assert list(read("TIME,LEE_VENT,T1\n2027-01-13 10:00,1,2\n").columns) == ["lee_vent", "t1"]
+
+
 def test_group_names_tell_columns_apart(read):
     """A second header row names the columns that would otherwise repeat."""
     table = read(",North,,South,\ntime,temp,rh,temp,rh\n2027-01-13 10:00,1,2,3,4\n")

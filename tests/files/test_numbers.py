@@ -53,6 +53,14 @@ def test_a_comma_is_never_guessed(read):
     assert values(read(text, decimal="point")) == {"x": [980, 1234]}
 
 
+def test_mixed_decimal_marks(read):
+    """Where a file has both marks, a column that shows neither is not guessed."""
+    with pytest.raises(UserError, match=r"line 2: '1.054' in 'co2' .*--decimal"):
+        read(column_of("27,8;1.5;1.054", header="a;b;co2"))
+
+    assert values(read(column_of("27,8;1.5", "1,054;1.054", header="a;b"))) == {"a": [27.8, 1.054], "b": [1.5, 1.054]}
+
+
 def test_mixed_units(read):
     """Watts and kilowatts in one column are refused."""
     with pytest.raises(UserError, match=r"line 3: 'x' mixes units: '900 W' and '1.2 kW'"):

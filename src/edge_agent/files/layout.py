@@ -173,6 +173,8 @@ def _is_unit_row(row: Row, time: int) -> bool:
 
 def _names(rows: list[Row], top: int, first: int) -> list[str]:
     names = [from_header(cell) for cell in rows[top]]
+    if names[0] == "TIME" and "".join(names).isupper():  # A tidy table, saved in capitals.
+        names = [name.lower() for name in names]
     for row in rows[top + 1 : first]:
         if row[0] == "Property":  # Tinytag numbers its channels, and names them further down.
             names = [below if name.isdecimal() and below else name for name, below in zip(names, row, strict=True)]

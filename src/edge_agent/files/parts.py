@@ -43,12 +43,13 @@ def read_parts(sheet: Sheet, options: ReadOptions, note: Note) -> list[Part]:
 def _read_columns(
     sheet: Sheet, layout: Layout, chosen_mark: str | None, note: Note
 ) -> tuple[Body, list[Column], set[str]]:
-    mark = chosen_mark or ("," if layout.marks == {","} else ".")
+    # Beside any decimal comma, a cell with a point is kept as text, to be judged with the rest of its column.
+    mark = chosen_mark or ("," if "," in layout.marks else ".")
     notes: list[str] = []
     body = read_body(sheet, layout, mark, notes.append)
     columns = [Column.of(layout.names[index], layout.units[index], cells) for index, cells in body.columns.items()]
     marks = layout.marks.union(*(proven_marks(column.parsed) for column in columns))
-    if marks == {","} != layout.marks and not chosen_mark:  # The first decimal comma came late.
+    if "," in marks and not layout.marks and not chosen_mark:  # The first decimal comma came late.
         return _read_columns(sheet, replace(layout, marks=marks), None, note)
     for text in notes:
         note(text)

@@ -83,9 +83,10 @@ function estimateCard(name, kind, predictions, { messages, units }) {
       estimate?.low != null && element("span.note", `${number(estimate.low)} to ${number(estimate.high)}`),
     ]);
     const measured = messages.readings.values[target];
-    return table([target, measured != null && `reads ${number(measured)}`, "80% band"], rows);
+    const reading = measured != null && ["Measured", amount(measured, unit), null];
+    return [element("h3", target), table(null, [reading, ...rows].filter(Boolean))];
   });
-  return card("", title(kind, name), null, targets, cautions(predictions));
+  return card("estimates", title(kind, name), "With 80% bands", targets, cautions(predictions));
 }
 
 function riskCard(name, [prediction]) {
