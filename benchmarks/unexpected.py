@@ -1,0 +1,78 @@
+"""False alerts of unexpected demand, and the added loads that it catches: python -m benchmarks.unexpected"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.common import print_table
+from benchmarks.peaks import METER, energy_sets, nights
+from edge_agent.advice.unexpected import SUSTAINED, UNEXPECTED_TIMING
+from edge_agent.models import kinds
+from edge_agent.times import DAY, HOUR, MINUTE
+
+SHARES = (0.05, 0.2, 0.5)
+LOAD_LASTS = 2 * HOUR
+RECIPE = kinds.make_recipe("load", target=METER)
+
+
+def with_meter(table, values):
+    return replace(table, columns={**table.columns, METER: values})
+
+
+def catch(model, table, start, kw):
+    """Minutes until an added load raises the alert; NaN if it doesn't, and None if it can't be tried there."""
+    around = table.between(start - SUSTAINED, start + LOAD_LASTS)
+    loaded = around.times >= start
+    if np.isfinite(around.columns[METER]).sum() * table.step() < 0.9 * (SUSTAINED + LOAD_LASTS):
+        return None
+    before, after = (
+        model.predict_table(with_meter(around, around.columns[METER] + added * loaded))[0]["level"] for added in (0, kw)
+    )
+    if (np.abs(before) >= 1).any():
+        return None
+    raised = around.times[loaded & (after >= 1)]
+    return (raised[0] - start) / MINUTE if len(raised) else np.nan
+
+
+def measure(table, test_from, nightly):
+    """Nightly, the alerted time is withheld from later trainings, as the daemon does."""
+    peak, step = np.nanmax(table.between(end=test_from).columns[METER]), table.step()
+    history = with_meter(table, table.columns[METER].copy())
+    model, levels, noticeable, delays = None, [], [], {share: [] for share in SHARES}
+    for start, end in nights(table, test_from):
+        if nightly or model is None:
+            model = kinds.train(history.between(end=start), RECIPE)
+        day = table.between(start - SUSTAINED, end)
+        columns = model.predict_table(day)[0]
+        levels.append(np.abs(columns["level"][day.times >= start]))
+        noticeable.append(columns["noticeable"][day.times >= start])
+        for time in day.times[UNEXPECTED_TIMING.replay(day.times, np.abs(columns["level"]), step)]:
+            history.between(time - SUSTAINED, time + 1).columns[METER][:] = np.nan
+        for share in SHARES:
+            tried = (catch(model, table, start + hour * HOUR, share * peak) for hour in range(1, 23, 3))
+            delays[share] += [delay for delay in tried if delay is not None]
+    levels, test = np.concatenate(levels), table.between(test_from)
+    active = UNEXPECTED_TIMING.replay(test.times, levels, step)
+    alerts, days = int((np.diff(active, prepend=False) & active).sum()), np.isfinite(levels).sum() * step / DAY
+    unknown = np.isnan(levels[np.isfinite(test.columns[METER])]).mean()
+    typical = np.median(np.concatenate(noticeable)) / peak
+    summary = f"{days:.0f}", alerts, f"{30 * alerts / days:.1f}", f"{unknown:.0%}", f"{typical:.0%}"
+    return *summary, *(caught(np.array(each)) for each in delays.values())
+
+
+def caught(delays):
+    found = delays[~np.isnan(delays)]
+    return f"{len(found) / len(delays):.0%} in {np.median(found):.0f} min" if len(found) else "0%"
+
+
+def main():
+    sets = list(energy_sets())
+    header = ["Set", "Days watched", "False alerts", "Per 30 days", "Unknown", "Noticeable, of peak"]
+    header += [f"+{share:.0%} caught" for share in SHARES]
+    for nightly, title in ((True, "retrained nightly"), (False, "trained once")):
+        rows = [(name, *measure(table, test_from, nightly)) for name, table, test_from in sets]
+        print_table(f"Unexpected demand, {title}", header, rows)
+
+
+if __name__ == "__main__":
+    main()

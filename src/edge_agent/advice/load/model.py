@@ -1,0 +1,127 @@
+"""The demand that the sensors explain, in kW, and how far the meter has stayed from it.
+
+The demand is a sum of curves, one for each sensor and one for the hour. A second sum of curves gives the usual error,
+so that a quiet night is watched more closely than a busy day.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from edge_agent.advice.unexpected import SUSTAINED
+from edge_agent.models.base import Arrays, Card, Listing, Model, Prediction
+from edge_agent.settings import Section, validate
+from edge_agent.table import Floats, Ints, Table
+from edge_agent.times import DAY, HOUR, utc_offset, wall_clock
+
+SEGMENTS = 3
+"""An excess has lasted if the mean of each of this many parts of the time shows it."""
+
+
+class Curves(NamedTuple):
+    """For each input, heights at its knots: the demand's as the real part and the usual error's as the imaginary.
+
+    One interpolation then serves both sums.
+    """
+
+    knots: Sequence[Floats]
+    heights: Sequence[NDArray[np.complex128]]
+    base: complex
+
+    def errors(self, inputs: Floats, demand: Floats) -> tuple[Floats, Floats, Floats]:
+        """For (inputs, rows): the meter's excess, its usual error, and the doubt that missing sensors add."""
+        curves = zip(inputs, self.knots, self.heights, strict=True)
+        missing = np.isnan(inputs)
+        total = self.base + np.where(missing, 0, [np.interp(*curve) for curve in curves]).sum(axis=0)
+        doubt = np.zeros(len(demand))
+        for lacking in np.flatnonzero(missing.any(axis=1)):
+            doubt += missing[lacking] * np.abs(self.heights[lacking].real).max()
+        return demand - total.real, np.maximum(total.imag, self.base.imag / 2), doubt
+
+
+def read_inputs(table: Table, sensors: Sequence[str], wall: Floats) -> Floats:
+    return np.array([wall % DAY / HOUR, *map(table.column, sensors)])
+
+
+def lasting(times: Floats, errors: tuple[Floats, Floats, Floats], rows: Ints) -> Floats:
+    """The excess, in usual errors, that held throughout the time up to each row. NaN if a part has no readings."""
+    excess, usual, doubt = errors
+    known = ~np.isnan(excess)
+    running = np.zeros((3, len(times) + 1))
+    np.cumsum([np.where(known, excess / usual, 0), known * doubt / usual, known], axis=1, out=running[:, 1:])
+    cuts = times.searchsorted(times[rows] - np.arange(SEGMENTS, -1, -1)[:, None] * (SUSTAINED / SEGMENTS), "right")
+    total, slack, count = running[:, cuts[1:]] - running[:, cuts[:-1]]
+    count[count == 0] = np.nan
+    above, below = ((total - slack) / count).min(axis=0), ((total + slack) / count).max(axis=0)
+    return np.where(known[rows], np.maximum(above, 0) + np.minimum(below, 0), np.nan)
+
+
+class Watch(Section):
+    """What the alert needs besides the curves."""
+
+    threshold: float = Field(gt=0)
+    """In usual errors."""
+    sensors: tuple[str, ...]
+    """Those to withhold from training during an alert."""
+    withheld: float
+    """Seconds that training lately had the other sensors but not the meter."""
+    counted_to: float
+
+
+class LoadModel(Model):
+    def __init__(self, card: Card, curves: Curves, watch: Watch) -> None:
+        self.card, self._curves, self._watch = card, curves, watch
+        self._constants = watch.model_dump()
+        low, high = np.array([knots[[0, -1]] for knots in curves.knots]).T[:, :, None]
+        self._familiar = low - (high - low) / 2, high + (high - low) / 2
+
+    def predict_latest(self, recent: Table, *, clock_trusted: bool = True) -> list[Prediction]:
+        now = recent.times[-1]
+        recent = recent.between(now - SUSTAINED)
+        wall = recent.times + utc_offset(now, self.card.zone)
+        columns = self._assess(recent, wall, np.array([len(recent) - 1]))
+        values = {name: float(column[0]) for name, column in columns.items()}
+        known = clock_trusted and np.isfinite(values["level"])
+        return [Prediction(0, {**values, **self._constants} if known else {"level": None})]
+
+    def predict_table(self, table: Table) -> dict[int, dict[str, NDArray[Any]]]:
+        return {0: self._assess(table, wall_clock(table.times, self.card.zone), np.arange(len(table)))}
+
+    def _assess(self, table: Table, wall: Floats, rows: Ints) -> dict[str, Floats]:
+        """A `level` beyond 1 or -1 is an alert. It is unknown with no sensor, or with one far outside its training."""
+        inputs = read_inputs(table, self.card.inputs, wall)
+        excess, usual, doubt = errors = self._curves.errors(inputs, table.column(self.card.targets[0]))
+        threshold, now = self._watch.threshold, inputs[:, rows]
+        level = lasting(table.times, errors, rows) / threshold
+        level[((now < self._familiar[0]) | (now > self._familiar[1])).any(axis=0)] = np.nan
+        if self.card.inputs:
+            level[np.isnan(now[1:]).all(axis=0)] = np.nan
+        return {"level": level, "excess": excess[rows], "noticeable": threshold * usual[rows] + doubt[rows]}
+
+    def describe(self) -> list[Listing]:
+        curves = zip(("hour", *self.card.inputs), self._curves.heights, strict=True)
+        rows = [(name, round(float(np.ptp(heights.real)), 3)) for name, heights in curves]
+        note = f"It typically notices a lasting load of {self._watch.threshold * self._curves.base.imag:.3g} kW."
+        return [Listing("What explains the demand", ("Input", "Range, kW"), rows, (note,))]
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        knots, heights, base = self._curves
+        arrays = {"knots": np.concatenate(knots), "heights": np.concatenate([*heights, [base]])}
+        return {"watch": self._watch.model_dump(mode="json"), "sizes": list(map(len, knots))}, arrays
+
+    @classmethod
+    def restore(cls, card: Card, metadata: Mapping[str, Any], arrays: Arrays) -> Self:
+        sizes, knots, heights = metadata["sizes"], arrays["knots"], arrays["heights"]
+        if len(sizes) != len(card.inputs) + 1 or (knots.shape, heights.shape) != ((sum(sizes),), (sum(sizes) + 1,)):
+            raise ValueError("its curves don't match its sensors")
+        if not (np.isfinite(knots).all() and np.isfinite(heights).all() and heights[-1].imag > 0):
+            raise ValueError("a curve holds something other than numbers")
+        ends = np.cumsum(sizes)[:-1]
+        curves = Curves(np.split(knots, ends), np.split(heights[:-1], ends), complex(heights[-1]))
+        return cls(card, curves, validate(Watch, metadata["watch"]))
+
+
+MODEL = LoadModel

@@ -1,0 +1,113 @@
+"""Training the load model, and setting its threshold from days that it was not fitted on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge_agent.advice.fitting import metered, recency
+from edge_agent.advice.load.model import Curves, LoadModel, Watch, lasting, read_inputs
+from edge_agent.advice.load.recipe import LoadRecipe
+from edge_agent.advice.unexpected import SUSTAINED, WITHHOLD_WITHIN
+from edge_agent.models.energy import auto
+from edge_agent.models.kinds import Context, NotEnoughData
+from edge_agent.table import Floats, Ints, Table
+from edge_agent.times import wall_clock
+
+KNOTS = 5
+RIDGE = 1e-3
+ERROR_RIDGE = 3e-2
+HALF_WEIGHT_DAYS = 5
+FOLDS = 6
+THRESHOLD_DAYS = 60
+QUIET_DAYS = 30
+"""The threshold starts from the excess that one day in this many reaches."""
+MARGIN = 1.15
+LEAST_ERROR = 0.002
+"""As a share of the demand's range, for sensors that explain it exactly."""
+
+
+def train(table: Table, recipe: LoadRecipe, context: Context) -> LoadModel:
+    (meter,) = recipe.target
+    data = metered(table, meter, context, without=(recipe.counter,))
+    days = table.days()
+    kept, stands_for = auto.sample(days[data.rows])
+    rows = data.rows[kept]
+    inputs, demand = _read(table.rows(rows), data.sensors, meter)
+    knots = [np.arange(0.0, 25, 2), *(_knots(table.columns[name]) for name in data.sensors)]
+    fitter = _Fitter(knots, inputs, demand)
+    weights = stands_for * recency(days[rows], HALF_WEIGHT_DAYS)
+
+    context.progress("Setting the alert's threshold", 0.3)
+    recorded = np.unique(days[data.rows])[-THRESHOLD_DAYS:]
+    blocks = np.array_split(recorded, min(FOLDS, len(recorded)))
+    worst: list[float] = []
+    for block in blocks:
+        held_out = table.rows(slice(*days.searchsorted([block[0], block[-1] + 1])))
+        curves = fitter.fit(weights * ~np.isin(days[rows], block))
+        errors = curves.errors(*_read(held_out, data.sensors, meter))
+        worst += _daily_worst(lasting(held_out.times, errors, np.arange(len(held_out))), held_out.days())
+    if not worst:
+        raise NotEnoughData(f"{meter} is read too rarely to tell a lasting load. It needs a reading every 20 minutes.")
+
+    watch = Watch(
+        threshold=_threshold(worst),
+        sensors=tuple(name for name in (meter, recipe.counter) if name),
+        withheld=_withheld(table, meter, data.sensors),
+        counted_to=table.times[-1],
+    )
+    return LoadModel(data.card("load", table, 0, SUSTAINED), fitter.fit(weights), watch)
+
+
+def _read(table: Table, sensors: Sequence[str], meter: str) -> tuple[Floats, Floats]:
+    return read_inputs(table, sensors, wall_clock(table.times, table.zone)), table.columns[meter]
+
+
+def _knots(values: Floats) -> Floats:
+    return np.unique(np.nanquantile(values, np.linspace(0, 1, KNOTS), method="nearest"))
+
+
+class _Fitter:
+    """Weighted ridge regression on the curves' heights. A missing input adds nothing to the sum."""
+
+    def __init__(self, knots: Sequence[Floats], inputs: Floats, demand: Floats) -> None:
+        low, high = np.quantile(demand, [0.001, 0.999])  # A garbled reading must not bend the curves.
+        self._knots, self._demand = knots, demand.clip(2 * low - high, 2 * high - low)
+        self._least_error = LEAST_ERROR * float(high - low or np.ptp(demand) or 1)
+        tents = [np.interp(row, own, unit) for row, own in zip(inputs, knots, strict=True) for unit in np.eye(len(own))]
+        self._known = np.repeat(~np.isnan(inputs), [len(own) for own in knots], axis=0)
+        self._tents = np.where(self._known, tents, 0)
+
+    def fit(self, weights: Floats) -> Curves:
+        weights = weights / weights.sum()
+        centres = self._tents @ weights / np.maximum(self._known @ weights, 1e-12)
+        design = self._tents - centres[:, None] * self._known
+        weighted = design * weights
+        gram, identity = weighted @ design.T, np.eye(len(design))
+        mean = self._demand @ weights
+        slopes = np.linalg.solve(gram + RIDGE * identity, weighted @ (self._demand - mean))
+        errors = np.abs(self._demand - mean - slopes @ design) + self._least_error
+        error_slopes = np.linalg.solve(gram + ERROR_RIDGE * identity, weighted @ errors)
+        ends = np.cumsum([len(own) for own in self._knots])[:-1]
+        parts = zip(np.split(slopes + 1j * error_slopes, ends), np.split(centres, ends), strict=True)
+        return Curves(self._knots, [own - own @ centre for own, centre in parts], complex(mean, errors @ weights))
+
+
+def _daily_worst(excess: Floats, days: Ints) -> list[float]:
+    known = ~np.isnan(excess)
+    return [float(np.abs(excess[known & (days == day)]).max()) for day in np.unique(days[known])]
+
+
+def _threshold(worst: Sequence[float]) -> float:
+    """A short history has not seen a month's worst day yet, so its own worst is stretched."""
+    stretch = max(1, QUIET_DAYS / len(worst)) ** 0.15
+    return max(1.0, MARGIN * stretch * sorted(worst, reverse=True)[(len(worst) - 1) // QUIET_DAYS])
+
+
+def _withheld(table: Table, meter: str, sensors: Sequence[str]) -> float:
+    """Excluded spans reach training as blanks. Outages of the meter look the same, and only lower the cap."""
+    lately = table.between(table.times[-1] - WITHHOLD_WITHIN)
+    blank = np.isnan(lately.columns[meter])
+    if sensors:
+        blank &= np.any([~np.isnan(lately.columns[name]) for name in sensors], axis=0)
+    since_first_reading = lately.times > table.times[np.isfinite(table.columns[meter]).argmax()]
+    return float((blank & since_first_reading).sum() * lately.step())

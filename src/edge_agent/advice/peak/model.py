@@ -1,0 +1,74 @@
+"""The energy models' classifier, asked another question: will a block pass its limit within the hour?"""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.advice.settings import TariffSettings
+from edge_agent.advice.tariff import allowance, block_starts, limits, scheduled
+from edge_agent.features.inputs import Features
+from edge_agent.models.base import Arrays, Card, Listing, Model, Prediction
+from edge_agent.models.energy.committee import STRIDES, Committee, floored, node_states, softmax
+from edge_agent.settings import validate
+from edge_agent.table import Floats, Ints, Mask, Table
+
+
+def margins(features: Features, tariff: TariffSettings, table: Table, rows: Ints) -> tuple[Floats, Mask]:
+    """The rows' inputs, and whether any limit is in sight.
+
+    The meter's levels become distances from the tightest limit ahead, with the schedules allowed for. So what is
+    learned under one limit carries over to another. A last column has the seconds since the block began.
+    """
+    values, times, zone = features.compute(table, rows), table.times[rows], features.zone
+    starts = block_starts(times, tariff.window, zone)
+    planned = scheduled(tariff, times, zone)
+    ceiling = np.minimum(allowance(tariff, starts, zone), limits(tariff, starts, zone) - planned)
+    for column, each in enumerate(features.inputs):
+        if each.sensor == tariff.meter and each.kind in ("value", "mean"):
+            lagged = each.kind == "value" and each.seconds
+            values[:, column] -= ceiling + (scheduled(tariff, times - each.seconds, zone) if lagged else planned)
+    return np.column_stack([values, times - starts]), np.isfinite(ceiling)
+
+
+class PeakModel(Model):
+    def __init__(self, card: Card, tariff: TariffSettings, features: Features, committee: Committee) -> None:
+        self.card = card
+        self._tariff, self._features, self._committee = tariff, features, committee
+        self._votes = committee.votes()
+
+    def predict_latest(self, recent: Table, *, clock_trusted: bool = True) -> list[Prediction]:
+        probability = None
+        if clock_trusted and np.isfinite(recent.column(self._tariff.meter)[-1]):
+            values, limited = margins(self._features, self._tariff, recent, np.array([len(recent) - 1]))
+            committee = self._committee
+            patterns = (node_states(values[0][committee.columns], committee.cuts) @ STRIDES).astype(np.intp)
+            total = self._votes[np.arange(len(patterns)), patterns].sum(axis=0)
+            probability = float(floored(softmax(total), committee.floor)[1] * limited[0])
+        return [Prediction(self.card.horizons[0], {"probability": probability, "tariff": self._tariff})]
+
+    def predict_table(self, table: Table) -> dict[int, dict[str, NDArray[Any]]]:
+        values, limited = margins(self._features, self._tariff, table, np.arange(len(table)))
+        probability = self._committee.posteriors(values, self._votes)[:, 1] * limited
+        probability[np.isnan(table.column(self._tariff.meter))] = np.nan
+        return {self.card.horizons[0]: {"probability": probability}}
+
+    def describe(self) -> list[Listing]:
+        return [Listing("Tariff", ("Setting", "Value"), list(self._tariff.model_dump(mode="json").items()))]
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        metadata = {"tariff": self._tariff.model_dump(mode="json"), "features": self._features.dump()}
+        return metadata, {part.name: np.asarray(getattr(self._committee, part.name)) for part in fields(Committee)}
+
+    @classmethod
+    def restore(cls, card: Card, metadata: Mapping[str, Any], arrays: Arrays) -> Self:
+        features = Features.restore(metadata["features"], card.zone)
+        parts: dict[str, Any] = {**arrays, "floor": float(arrays["floor"])}
+        committee = Committee(**parts)
+        committee.check(len(features.inputs) + 1, 2)
+        return cls(card, validate(TariffSettings, metadata["tariff"]), features, committee)
+
+
+MODEL = PeakModel
