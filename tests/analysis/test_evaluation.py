@@ -165,6 +165,19 @@ def test_command_leads_with_later_days_and_writes_a_self_contained_report(saved,
     assert r"$\bad{$</text>" in page
 
 
+def test_a_tariff_is_replayed_from_options_or_the_site(saved, site_with):
+    """A daily peak counts once on each test day, and --limit overrides the site's limit."""
+    table = changed(kw=TABLE.columns["kw"] + 30 * (TIMES % DAY // HOUR == 18))
+    site = site_with(table, 'target = "kw"\n[tariff]\nmeter = "kw"\nlimit = 20')
+
+    def peaks(*arguments):
+        found = json.loads(invoke("evaluate", *arguments, "--classifier", "nb", "--json").stdout)["tariff"]["warning"]
+        return found["caught"] + found["missed"]
+
+    assert peaks(saved(table), "--target", "kw", "--limit", 20, "--window", "30m") == 2
+    assert (peaks("-c", site), peaks("-c", site, "--limit", 99)) == (2, 0)
+
+
 def test_command_takes_a_sites_model_and_history(site_with, evaluation):
     """With -c, the model's settings come from the site file, and an option overrides them."""
     site = site_with(TABLE, 'target = "kw"\nedges = [3.5]\nhorizons = [0, 60]\nclassifier = "tan"')

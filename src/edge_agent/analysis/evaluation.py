@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from edge_agent.advice.backtest import Backtest, backtest
+from edge_agent.advice.settings import AlertSettings, TariffSettings
 from edge_agent.analysis.demand import Distribution, describe_demand
 from edge_agent.analysis.estimates import EstimateScores, score_estimates
 from edge_agent.analysis.holdout import Holdout
@@ -25,7 +27,7 @@ from edge_agent.times import format_time, parse_time
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`day`, `demand` and `paper` are for energy models alone."""
+    """`day`, `demand`, `paper` and `tariff` are for energy models alone."""
 
     recipe: Recipe
     holdout: Holdout
@@ -34,6 +36,7 @@ class Evaluation:
     day: OneDay | None = None
     demand: Mapping[str, Distribution] | None = None
     paper: Study | None = None
+    tariff: Backtest | None = None
 
     @property
     def model(self) -> Model:
@@ -53,9 +56,14 @@ class Evaluation:
             "day": self.day and asdict(self.day),
             "demand": {name: asdict(part) for name, part in self.demand.items()} if self.demand else None,
             "paper": self.paper and asdict(self.paper),
+            "tariff": _tariff_dict(self.tariff) if self.tariff else None,
             "curves": getattr(self.model, "curves", None),
         }
         return {key: value for key, value in found.items() if value is not None}
+
+
+def _tariff_dict(found: Backtest) -> dict[str, Any]:
+    return {"method": found.method, "warning": found.warning._asdict(), "threshold": found.threshold._asdict()}
 
 
 def span(table: Table) -> dict[str, Any]:
@@ -69,16 +77,21 @@ def evaluate(
     test_from: str | float | None = None,
     *,
     day: str | None = None,
+    tariff: TariffSettings | None = None,
+    alerts: AlertSettings | None = None,
     related: Mapping[str, frozenset[str]] | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
     """Train on the rows before `test_from`, by default the last fifth of the days, and score on the rest.
 
-    `day` is the test day whose real and predicted intervals are listed. `related` is as for training.
+    `day` is the test day whose real and predicted intervals are listed. A `tariff` is replayed over the test days,
+    with the peak warning that `alerts` sets. `related` is as for training.
     """
     if not recipe.target:
         raise UserError("Name the column to predict with --target.")
-    table.require(recipe.target)
+    if tariff and not isinstance(recipe, EnergyRecipe):
+        raise UserError(f"A tariff is replayed beside an energy model, not a {recipe.kind} model. Leave out --limit.")
+    table.require((*recipe.target, *(tariff.sensors if tariff else ())))
     measured = table.select(()).rows(np.any([np.isfinite(table.columns[name]) for name in recipe.target], axis=0))
     start = _start_of_test(measured, " or ".join(recipe.target), test_from)
     table = table.between(end=np.nextafter(measured.times[-1], np.inf))
@@ -100,6 +113,7 @@ def evaluate(
         day=one_day(holdout, moment),
         demand=describe_demand(table, recipe.target[0], recipe.standby),
         paper=run_study(holdout, recipe, stage(progress, 0.8, 1)),
+        tariff=backtest(table, tariff, start, alerts) if tariff else None,
     )
 
 

@@ -14,6 +14,8 @@ from edge_agent.cli.studies import check_report, load_table, naming, optional_si
 from edge_agent.errors import UserError
 
 if TYPE_CHECKING:
+    from edge_agent.advice.settings import TariffSettings
+    from edge_agent.models.recipe import Recipe
     from edge_agent.site import Site
 
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 @recipe_options
 @click.option("--test-from", metavar="DATE", help="The first test day. Default: the last fifth of the days.")
 @click.option("--day", metavar="DATE", help="The test day to show in full. Default: the most varied one.")
+@click.option("--limit", type=float, metavar="KW", help="Also replay a tariff with this limit over the test days.")
+@click.option("--window", metavar="DURATION", help="The tariff's billing block. Default: 15m.")
 @report_option
 @json_option
 @read_options
@@ -32,6 +36,8 @@ def evaluate_command(
     settings: dict[str, Any],
     test_from: str | None,
     day: str | None,
+    limit: float | None,
+    window: str | None,
     report: Path | None,
     as_json: bool,
     reading: Reading,
@@ -54,14 +60,35 @@ def evaluate_command(
     recipe = make_recipe(**settings)
     if not recipe.target:
         raise UserError("Name the column to predict with --target.")
+    tariff = _tariff(site, recipe, limit, window)
     table = load_table(files, site, reading, (*recipe.target, *(recipe.inputs or ())))
 
     with naming(files or [site_file]), progress_bar() as progress:
         evaluation = evaluate(
-            table, recipe, test_from, day=day, related=site.related() if site else None, progress=progress
+            table,
+            recipe,
+            test_from,
+            day=day,
+            tariff=tariff,
+            alerts=site.alerts if site else None,
+            related=site.related() if site else None,
+            progress=progress,
         )
     title = f"Evaluation of {', '.join(recipe.target)}"
     present(title, table, chapters(evaluation), evaluation.to_dict() if as_json else None, report)
+
+
+def _tariff(site: "Site | None", recipe: "Recipe", limit: float | None, window: str | None) -> "TariffSettings | None":
+    """The site's tariff if it bills the target, with the options over it."""
+    from edge_agent.advice.settings import TariffSettings
+    from edge_agent.settings import validate
+
+    given = {name: value for name, value in (("limit", limit), ("window", window)) if value is not None}
+    if site and site.tariff and (site.tariff.meter,) == recipe.target and recipe.kind == "energy":
+        return validate(TariffSettings, site.tariff.model_dump(mode="json", exclude_unset=True) | given)
+    if limit is None and window:
+        raise UserError("--window is for replaying a tariff. Give its limit too, with --limit KW.")
+    return validate(TariffSettings, {"meter": recipe.target[0], **given}) if given else None
 
 
 def _settings_of_model(site: "Site", names: Sequence[str]) -> dict[str, Any]:

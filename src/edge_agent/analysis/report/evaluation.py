@@ -27,6 +27,8 @@ def chapters(evaluation: Evaluation) -> list[Chapter]:
         ]
     else:
         found = estimates.chapters(cast(list[EstimateScores], evaluation.scores), holdout, lead)
+    if evaluation.tariff:
+        found[1:1] = map(Chapter, evaluation.tariff.listings)
     if model.card.notes:
         found.insert(1, Chapter(Listing("Notes on the training days", (), (), model.card.notes)))
     return found
