@@ -1,13 +1,17 @@
-"""False alerts of unexpected demand, and the added loads that it catches: python -m benchmarks.unexpected"""
+"""False alerts of unexpected demand and of drift, and the faults that they catch: python -m benchmarks.unexpected"""
 
 from dataclasses import replace
 
 import numpy as np
 
+from benchmarks import climate
 from benchmarks.common import print_table
 from benchmarks.peaks import METER, energy_sets, nights
+from edge_agent.advice.advisor import Advisor
+from edge_agent.advice.settings import AlertSettings
 from edge_agent.advice.unexpected import SUSTAINED, UNEXPECTED_TIMING
 from edge_agent.models import kinds
+from edge_agent.table import Frame
 from edge_agent.times import DAY, HOUR, MINUTE
 
 SHARES = (0.05, 0.2, 0.5)
@@ -65,6 +69,25 @@ def caught(delays):
     return f"{len(found) / len(delays):.0%} in {np.median(found):.0f} min" if len(found) else "0%"
 
 
+def drift(name):
+    """A climate model trained once, and a temperature probe that reads too high throughout the later days."""
+    training, test = climate.compartment(name)
+    model = climate.train(training, horizons=(0,))
+    answers = [model.predict_latest(test.between(time - model.card.lookback, time + 1)) for time in test.times]
+    for offset in (0, 3, 6, 10):
+        advisor = Advisor(None, AlertSettings(), zone=test.zone, period=test.step(), counter=None)
+        readings = climate.matrix(test, climate.TARGETS) + np.array([offset, 0])
+        states = []
+        for time, row, answer in zip(test.times, readings, answers, strict=True):
+            values = {probe: None if np.isnan(x) else x for probe, x in zip(climate.TARGETS, row, strict=True)}
+            advice = advisor.step(Frame(time, values), {"climate": answer}, {"climate": model.card}, {})
+            states.append(advice.alerts["sensor_drift"]["state"])
+        active, unknown = (np.array(states) == state for state in ("active", "unknown"))
+        first = f"{(test.times[active][0] - test.times[0]) / HOUR:.0f}" if active.any() else ""
+        days, alerts = len(test) * test.step() / DAY, int((np.diff(active, prepend=False) & active).sum())
+        yield name, offset, f"{days:.0f}", alerts, first, f"{active.mean():.0%}", f"{unknown.mean():.0%}"
+
+
 def main():
     sets = list(energy_sets())
     header = ["Set", "Days watched", "False alerts", "Per 30 days", "Unknown", "Noticeable, of peak"]
@@ -72,6 +95,8 @@ def main():
     for nightly, title in ((True, "retrained nightly"), (False, "trained once")):
         rows = [(name, *measure(table, test_from, nightly)) for name, table, test_from in sets]
         print_table(f"Unexpected demand, {title}", header, rows)
+    header = ["Compartment", "Offset, °C", "Days", "Alerts", "First after, h", "Active", "Unknown"]
+    print_table("Sensor drift", header, [row for name in climate.COMPARTMENTS for row in drift(name)])
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ class TariffSettings(Section):
 class AlertSettings(Section):
     """When alerts fire."""
 
-    peak_probability: float = Field(0.5, gt=0, lt=1)
+    peak_probability: float = Field(0.3, gt=0, lt=1)
     """`peak_likely` fires at this chance of passing the limit. Lower catches more peaks, with more false alarms."""
     dead_after: Duration = Field(10 * MINUTE, le=30 * DAY)
     """`sensor_dead` fires once a sensor has been missing for this long."""

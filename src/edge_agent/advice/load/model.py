@@ -37,7 +37,7 @@ class Curves(NamedTuple):
         missing = np.isnan(inputs)
         total = self.base + np.where(missing, 0, [np.interp(*curve) for curve in curves]).sum(axis=0)
         doubt = np.zeros(len(demand))
-        for lacking in np.flatnonzero(missing.any(axis=1)):
+        for lacking in np.flatnonzero(missing.any(axis=1)).tolist():
             doubt += missing[lacking] * np.abs(self.heights[lacking].real).max()
         return demand - total.real, np.maximum(total.imag, self.base.imag / 2), doubt
 

@@ -14,15 +14,16 @@ from edge_agent.table import Floats, Ints, Table
 from edge_agent.times import wall_clock
 
 KNOTS = 5
-RIDGE = 1e-3
+RIDGE = 3e-3
 ERROR_RIDGE = 3e-2
 HALF_WEIGHT_DAYS = 5
 FOLDS = 6
 THRESHOLD_DAYS = 60
 QUIET_DAYS = 30
 """The threshold starts from the excess that one day in this many reaches."""
-MARGIN = 1.15
-LEAST_ERROR = 0.002
+MARGIN = 1.4
+STRETCH = 0.3
+LEAST_ERROR = 0.005
 """As a share of the demand's range, for sensors that explain it exactly."""
 
 
@@ -99,7 +100,7 @@ def _daily_worst(excess: Floats, days: Ints) -> list[float]:
 
 def _threshold(worst: Sequence[float]) -> float:
     """A short history has not seen a month's worst day yet, so its own worst is stretched."""
-    stretch = max(1, QUIET_DAYS / len(worst)) ** 0.15
+    stretch = max(1, QUIET_DAYS / len(worst)) ** STRETCH
     return max(1.0, MARGIN * stretch * sorted(worst, reverse=True)[(len(worst) - 1) // QUIET_DAYS])
 
 

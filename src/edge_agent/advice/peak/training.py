@@ -14,7 +14,7 @@ from edge_agent.models.kinds import Context, NotEnoughData
 from edge_agent.table import Floats, Ints, Table
 from edge_agent.times import DAY, MINUTE
 
-MEMBERS = 80
+MEMBERS = 120
 HALF_WEIGHT_DAYS = 10
 _AHEAD_MIN = LOOK_AHEAD // MINUTE
 
@@ -42,8 +42,11 @@ def train(table: Table, recipe: PeakRecipe, context: Context) -> PeakModel:
     tariff = recipe.tariff
     # The shedding sensor follows the warning, so as an input it would hold the warning on.
     data = metered(table, tariff.meter, context, without=(tariff.counter, tariff.shedding))
-    inputs = auto.inputs_for(data.sensors, tariff.meter, _AHEAD_MIN, data.step, len(data.rows) * data.step / DAY)
+    inputs = auto.inputs_for((), tariff.meter, _AHEAD_MIN, data.step, len(data.rows) * data.step / DAY)
     inputs += [Input("value", tariff.meter, DAY - ahead * MINUTE) for ahead in (0, 20, 40, 75)]
+    # Peaks are rare, so each sensor gets fewer inputs than in an energy model.
+    for name in data.sensors:
+        inputs += [Input("value", name), Input("change", name, max(20 * MINUTE, data.step))]
     features = Features(list(dict.fromkeys(inputs)), table.zone, max_age_for(data.step))
 
     days = table.days()[data.rows]
