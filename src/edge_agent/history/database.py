@@ -17,7 +17,7 @@ DAMAGE_MARK = "state.db.repair"
 """Left by a reader that met damage, for the daemon to find."""
 VERSION = 1
 BUSY_TIMEOUT = 30
-PAGE_BYTES = 1024  # A tick touches about five pages, whatever their size.
+PAGE_BYTES = 2048  # Several outbox records fit, so most ticks add no page. Larger ones write more for each.
 
 # Every table has an integer key, so that salvage can step over a damaged part.
 # `running` is the seconds that the daemon has recorded for. Unlike the clock, it never jumps.

@@ -4,7 +4,7 @@ import zlib
 
 from edge_agent.history.database import Damage
 
-# Text that most ticks repeat. It nearly halves a record, so that two share a page. Stored records can't be read
+# Text that most ticks repeat. It shrinks a record by a third, so more share a page. Stored records can't be read
 # without it, so it must never change.
 _USUAL_TEXT = (
     b'readings\t{"time":"2027-01-01T00:00:00Z","expires":"20","values":{"inside_temperature":,"inside_humidity":,'
