@@ -106,7 +106,7 @@ def test_shed_peaks_still_teach():
 
 
 def test_backtest():
-    """The model catches the peaks that a threshold catches only by luck, and projection stands in when it can't learn."""
+    """The model catches peaks that a threshold misses, and projection stands in when it can't learn."""
     result = backtest(site(10), TARIFF, day(7))
 
     assert (result.method, result.warning.caught, result.warning.false_alarms_per_week) == ("model", 3, 0)

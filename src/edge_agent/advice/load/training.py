@@ -101,7 +101,8 @@ def _daily_worst(excess: Floats, days: Ints) -> list[float]:
 def _threshold(worst: Sequence[float]) -> float:
     """A short history has not seen a month's worst day yet, so its own worst is stretched."""
     stretch = max(1, QUIET_DAYS / len(worst)) ** STRETCH
-    return max(1.0, MARGIN * stretch * sorted(worst, reverse=True)[(len(worst) - 1) // QUIET_DAYS])
+    monthly = sorted(worst, reverse=True)[(len(worst) - 1) // QUIET_DAYS]
+    return max(1.0, MARGIN * stretch * monthly)
 
 
 def _withheld(table: Table, meter: str, sensors: Sequence[str]) -> float:
