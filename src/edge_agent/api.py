@@ -51,6 +51,7 @@ def evaluate(
     target: str | Sequence[str],
     *,
     test_from: str | None = None,
+    day: str | None = None,
     timezone: str | None = None,
     **settings: Any,
 ) -> "Evaluation":
@@ -59,7 +60,7 @@ def evaluate(
     from edge_agent.models import kinds
 
     recipe = kinds.make_recipe(target=target, **settings)
-    return evaluation.evaluate(_table(data, timezone, recipe), recipe, test_from)
+    return evaluation.evaluate(_table(data, timezone, recipe), recipe, test_from, day=day)
 
 
 def select_sensors(data: "Table | Files", *, timezone: str | None = None, **options: Any) -> "Selection":

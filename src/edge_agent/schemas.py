@@ -41,7 +41,8 @@ def _site_schema() -> dict[str, Any]:
     # `Site` looks a model's kind up as it validates, so that unused kinds aren't imported. Here all are spelled out.
     any_recipe = reduce(or_, map(kinds.recipe_type, kinds.PUBLIC_KINDS))
     models = dict[str, any_recipe]  # type: ignore[valid-type]
-    site = create_model("Site", __base__=Site, __doc__=Site.__doc__, models=(models, {})).model_json_schema()
+    with_all_kinds = create_model("Site", __base__=Site, __doc__=Site.__doc__, models=(models, {}))
+    site: dict[str, Any] = with_all_kinds.model_json_schema()
     for kind in kinds.PUBLIC_KINDS:
         site["$defs"][kinds.recipe_type(kind).__name__]["properties"]["kind"]["const"] = kind
     for definition in site["$defs"].values():

@@ -1,9 +1,11 @@
 """What every section of the site file is built from."""
 
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
+from difflib import get_close_matches
+from functools import reduce
+from operator import getitem, itemgetter
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -39,7 +41,7 @@ class Section(BaseModel):
 
 def _seconds(value: object) -> float:
     if not isinstance(value, str):
-        raise UserError(f'A duration needs a unit and quotes, such as "{value}s" or "{value}m".')
+        raise UserError(f'A duration needs a unit and quotes, such as "{value}ms", "{value}s" or "{value}m".')
     return parse_duration(value)
 
 
@@ -96,20 +98,35 @@ def validate(section: type[S], data: Mapping[str, Any], *, source: Path | None =
     try:
         return section.model_validate(data, context={"folder": source.absolute().parent} if source else None)
     except ValidationError as error:
-        faults = [_describe(fault) for fault in error.errors()]
+        faults = [_describe(fault, data) for fault in error.errors()]
         lead = f"{source}: " if source else ""
         raise UserError(lead + "\n  ".join(dict.fromkeys(faults[:10]))) from None
 
 
-def _describe(fault: Mapping[str, Any]) -> str:
+def _describe(fault: Mapping[str, Any], data: Mapping[str, Any]) -> str:
     place = ".".join(str(part) for part in fault["loc"])
     if fault["type"] == "extra_forbidden":
-        problem = "Unknown key. Check its spelling, or remove it."
+        problem = f"Unknown key. {_hint(fault['loc'], data)}"
     elif fault["type"] == "missing":
         problem = "This key is required."
     else:
         problem = fault["msg"].removeprefix("Value error, ")
     return f"{place}: {problem}" if place else problem
+
+
+def _hint(place: Sequence[Any], data: Any) -> str:
+    """pydantic doesn't say which section refused a key, so take the one that knows most of the keys beside it."""
+    try:
+        beside = set(reduce(getitem, place[:-1], data))
+    except (LookupError, TypeError):
+        beside = set()
+    sections = [Section]
+    for section in sections:
+        sections += section.__subclasses__()
+    most = max(len(beside & section.model_fields.keys()) for section in sections)
+    keys = {key for s in sections if len(beside & s.model_fields.keys()) == most for key in s.model_fields} - beside
+    close = get_close_matches(str(place[-1]).lower(), sorted(keys), n=1, cutoff=0.7)
+    return f"Did you mean {close[0]!r}?" if close else "Check its spelling, or remove it."
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -86,7 +86,14 @@ class Site(SourceSettings):
                 self._require_sensors(f"models.{name}.inputs", recipe.inputs or ())
         if self.tariff:
             self._require_sensors("tariff", self.tariff.sensors)
+            if (unit := self.units.get(self.tariff.meter, "kW")).lower() not in ("kw", "kva"):
+                raise UserError(f"tariff.meter: {self.tariff.meter!r} is in {unit}. Give it a `scale` that makes kW.")
+        self._require_sensors("alerts.ignore", self.alerts.ignore)
         return self
+
+    @property
+    def units(self) -> dict[str, str]:
+        return {name: sensor.unit for name, sensor in self.all_sensors.items() if sensor.unit}
 
     @property
     def all_brokers(self) -> list[BrokerSettings]:

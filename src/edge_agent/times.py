@@ -82,3 +82,8 @@ def wall_clock(times: NDArray[np.float64], zone: str) -> NDArray[np.float64]:
     changing = (at_start != at_end)[day_of_row]
     offsets[changing] = [utc_offset(time, zone) for time in times[changing].tolist()]
     return np.asarray(times + offsets)
+
+
+def longest_silence(period: float) -> float:
+    """How long a healthy daemon may go without completing a tick, a clock step included."""
+    return max(3 * period, 20)

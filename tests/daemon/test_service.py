@@ -136,6 +136,20 @@ def test_field_fault_10_a_reload_never_stops_the_polling(site, start, mosquitto,
     assert reload(sound + added)[1]["values"]["fan"] == 63
 
 
+def test_an_mqtt_sensor_keeps_its_value_when_a_reload_changes_another(site, start, mosquitto):
+    """A device that reports once an hour isn't missing until then."""
+    site.write_text(site.read_text() + '[sensors.tank]\nmqtt = { topic = "tank" }\n')
+    subscriber = mosquitto.subscribe()
+    daemon = start(site)
+    wait_until(lambda: mosquitto.publish("tank", "7") or next_message(subscriber, "readings")["values"]["tank"])
+
+    site.write_text(site.read_text() + '[sensors.other]\nmqtt = { topic = "other" }\n')
+    daemon.send_signal(signal.SIGHUP)
+
+    after = wait_until(lambda: [r for r in subscriber.json(TOPIC + "readings") if "other" in r["values"]])
+    assert after[0]["values"]["tank"] == 7
+
+
 def test_field_fault_23_a_second_daemon_refuses_and_a_killed_one_leaves_its_will(site, start, mosquitto):
     """One state folder has one daemon, and the lock dies with it."""
     subscriber = mosquitto.subscribe()
@@ -185,7 +199,7 @@ def test_the_running_daemon_imports_no_heavy_library(site, start, mosquitto, tmp
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ("period", "perod", "site.perod"),
+        ("period", "perod", "site.perod: Unknown key. Did you mean 'period'?"),
         ('"1s"', "60", "needs a unit"),
         ('"1s"', '"1s', "line 3"),
         ("models.energy", "models.health", "fixed topic"),
@@ -195,6 +209,7 @@ def test_the_running_daemon_imports_no_heavy_library(site, start, mosquitto, tmp
         ('kind = "energy"', "edges = [1, 2]", "already trained"),
         ("_pump]", "_pomp]", "heating_pump, irrigation_pump"),
         ("[buses", 'username = "me"\npassword_file = "absent"\n[buses', "password_file"),
+        ("[models", 'unit = "W"\n[tariff]\nmeter = "radiation"\nlimit = 5\n[models', "is in W"),
         ("energy.npz", "absent.npz", "no such model file"),
     ],
 )

@@ -15,8 +15,6 @@ from edge_agent.errors import UserError, did_you_mean
 
 if TYPE_CHECKING:
     from edge_agent.models.base import Model
-    from edge_agent.models.recipe import Recipe
-    from edge_agent.site import Site
 
 _RECIPE_OPTIONS: dict[str, dict[str, Any]] = {
     "target": {"metavar": "COLUMN[,COLUMN]", "help": "What to predict."},
@@ -101,7 +99,9 @@ def _train_files(paths: Sequence[Path], out: Path, settings: dict[str, Any], rea
 def _train_site(
     site_file: Path, names: Sequence[str], out: Path | None, settings: dict[str, Any], zone: str | None
 ) -> None:
-    from edge_agent.daemon.shelf import Shelf
+    from dataclasses import replace
+
+    from edge_agent.daemon.training import Job, history_of, train_successor
     from edge_agent.models import kinds
     from edge_agent.site import load_site
 
@@ -120,38 +120,20 @@ def _train_site(
         if len(recipes) > 1:
             raise UserError(f"--out takes one model. Name it: {', '.join(names)}.")
         own = recipes[0].model_dump(mode="json", exclude_unset=True, exclude={"file"})
-        model = _learn_from_history(site, kinds.make_recipe(**{**own, **settings}), zone or site.site.timezone, None)
+        job = replace(Job.of(site, "", kinds.make_recipe(**{**own, **settings})), zone=zone or site.site.timezone)
+        with progress_bar() as progress:
+            model = kinds.train(history_of(job), job.recipe, kinds.Context(progress, job.related))
         model.save(out)
         _report(model, out)
         return
     if settings or zone or any(recipe.file for recipe in recipes):
         raise UserError("Give --out. Only a model that the site trains itself, with its own settings, is replaced.")
     for name, recipe in zip(names, recipes, strict=True):
-        shelf = Shelf(site.site.state_dir, name)
-        model = _learn_from_history(site, recipe, site.site.timezone, shelf.current)
-        shelf.candidate.parent.mkdir(parents=True, exist_ok=True)
-        model.save(shelf.candidate)
-        shelf.promote_candidate()
-        _report(model, shelf.current)
-
-
-def _learn_from_history(site: "Site", recipe: "Recipe", zone: str, replaces: Path | None) -> "Model":
-    from contextlib import suppress
-    from dataclasses import replace
-
-    from edge_agent.history.store import History
-    from edge_agent.models import kinds
-
-    previous = None
-    with suppress(UserError):
-        previous = kinds.load(replaces) if replaces else None
-    if previous and (previous.card.kind, previous.card.targets) != (recipe.kind, recipe.target):
-        previous = None
-    with History(site.site.state_dir) as history:
-        table = history.read(list(site.all_sensors), zone=zone, for_training=True)
-    table = replace(table, units={name: sensor.unit for name, sensor in site.all_sensors.items() if sensor.unit})
-    with progress_bar() as progress:
-        return kinds.train(table, recipe, kinds.Context(progress, site.related(), previous, unattended=bool(replaces)))
+        job = Job.of(site, name, recipe)
+        with progress_bar() as progress:
+            model = train_successor(job, history_of(job), progress)
+        job.shelf.promote_candidate()
+        _report(model, job.shelf.current)
 
 
 def _report(model: "Model", path: Path) -> None:

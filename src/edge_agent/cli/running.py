@@ -49,8 +49,9 @@ def healthcheck_command(site_file: Path, wait: bool) -> None:
     import json
     import time
 
-    from edge_agent.daemon.pulse import ask, longest_silence
+    from edge_agent.daemon.pulse import ask
     from edge_agent.site import load_site
+    from edge_agent.times import longest_silence
 
     site = load_site(site_file).site
     deadline = time.monotonic() + wait * longest_silence(site.period)

@@ -67,8 +67,7 @@ def load_table(files: Sequence[Path], site: "Site | None", reading: Reading, nam
             raise UserError(
                 f"{site.site.state_dir}: There is no history yet. Run the site, or use `edge-agent import`."
             )
-    units = {name: sensor.unit for name, sensor in site.all_sensors.items() if sensor.unit}
-    return replace(table, units={**table.units, **units})
+    return replace(table, units={**table.units, **site.units})
 
 
 def present(

@@ -19,8 +19,11 @@ class Advice:
     def __init__(self, site: Site, counter: str | None, recorder: Recorder) -> None:
         self._site = site
         self._recorder = recorder
+        # A crop that is weighed once a week is not a dead sensor in between.
+        weighed = [name for recipe in site.models.values() if recipe.kind == "sequence" for name in recipe.target]
+        alerts = site.alerts.model_copy(update={"ignore": (*site.alerts.ignore, *weighed)})
         self._new_advisor = partial(
-            Advisor, site.tariff, site.alerts, zone=site.site.timezone, period=site.site.period, counter=counter
+            Advisor, site.tariff, alerts, zone=site.site.timezone, period=site.site.period, counter=counter
         )
         self._advisor = self._new_advisor()
         self._warmed: deque[Advisor] = deque(maxlen=1)

@@ -63,7 +63,7 @@ class Agent:
             for part in self._outputs, self._sources, self._reasoning:
                 stack.enter_context(part)
             self._start_outputs()
-            self._start_sources()
+            self._start_sources(None)
             self._start_reasoning(None)
             self._stack = stack.pop_all()
         return self
@@ -77,7 +77,7 @@ class Agent:
             from edge_agent.history.outbox import recent_messages
             from edge_agent.web.server import StatusServer
 
-            self.page = StatusServer(self.site)
+            self.page = StatusServer(self.site, simulated="simulated" in self._flags)
             self.page.start()
             self._outputs.callback(self.page.stop)
             self.page.warm(recent_messages(self.site.site.state_dir, self._clock.time() - DAY))
@@ -85,9 +85,9 @@ class Agent:
         self.delivery.start()
         self._outputs.callback(self.delivery.stop)
 
-    def _start_sources(self) -> None:
+    def _start_sources(self, before: Collector | None) -> None:
         site = self.site
-        collector = Collector(site, site.mqtt, site.mqtt.client_id_of(site.site.name), self._clock)
+        collector = Collector(site, site.mqtt, site.mqtt.client_id_of(site.site.name), self._clock, before)
         self.collector = self._sources.enter_context(collector)
 
     def _start_reasoning(self, models_before: Models | None) -> None:
@@ -116,7 +116,7 @@ class Agent:
             raise UserError(str(error)) from error
 
     def _change_to(self, site: Site, roster: Roster) -> None:
-        """Connections stay up where they can: a new one forgets its MQTT sensors' values, or flaps `status`."""
+        """Connections stay up where they can: a new one makes `status` flap, and restarts each counter's power."""
         changed = {key for key in Site.model_fields if getattr(site, key) != getattr(self.site, key)}
         self._reasoning.close()
         self._recorder.flush(FLUSH_ON_RELOAD)
@@ -126,7 +126,7 @@ class Agent:
             self._start_outputs()
         if changed & {"site", "mqtt", *SourceSettings.model_fields}:
             self._sources.close()
-            self._start_sources()
+            self._start_sources(None if changed & {"site", "mqtt", "brokers"} else self.collector)
         self._start_reasoning(self.models)
 
     def _check_clock(self) -> bool:

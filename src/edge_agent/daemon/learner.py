@@ -1,13 +1,12 @@
 """Keeping the self-trained models up to date: when to train, and noticing a new file on the shelf."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from math import inf
 
 import structlog
 
-from edge_agent.daemon.shelf import Shelf
 from edge_agent.daemon.training import Job, Outcome, Trainer, can_stay
 from edge_agent.errors import UserError
 from edge_agent.history.store import History
@@ -28,8 +27,7 @@ DAYS_NEEDED = FIRST_TRAINING_AFTER / DAY
 class Pupil:
     """One self-trained model. The tick only reads this."""
 
-    shelf: Shelf
-    recipe: Recipe
+    job: Job
     model: Model | None = None
     days_recorded: float = 0
     is_training: bool = False
@@ -44,32 +42,30 @@ class Learner:
     """Everything here waits for the disk or a child process, so it runs beside the tick, never in it."""
 
     def __init__(self, site: Site, recipes: Mapping[str, Recipe], adopt: Callable[[str, Model], None]) -> None:
-        self.pupils = {name: Pupil(Shelf(site.site.state_dir, name), recipe) for name, recipe in recipes.items()}
+        self.pupils = {name: Pupil(Job.of(site, name, recipe)) for name, recipe in recipes.items()}
         self._site = site
         self._adopt = adopt
-        self._units = {name: sensor.unit for name, sensor in site.all_sensors.items()}
-        self._related = site.related() if recipes else {}
         self._trainer = Trainer()
 
     def load_changed(self) -> None:
         """Take up every shelf file that is new: at the start, after training, after a rollback."""
         for name, pupil in self.pupils.items():
-            if (version := pupil.shelf.version()) in (None, pupil.version):
+            if (version := pupil.job.shelf.version()) in (None, pupil.version):
                 continue
             pupil.version = version
             try:
-                model = kinds.load(pupil.shelf.current)
+                model = kinds.load(pupil.job.shelf.current)
             except UserError as error:
                 log.error("stored model is unusable, and will be trained again", model=name, error=str(error))
                 continue
-            if model.card.recipe == pupil.recipe.as_json():  # Otherwise it answers a question nobody asks any more.
+            if model.card.recipe == pupil.job.recipe.as_json():  # Otherwise it answers a question nobody asks any more.
                 pupil.model = model
                 self._adopt(name, model)
 
     def train_due(self, now: float) -> None:
         night = (now + utc_offset(now, self._site.site.timezone) - NIGHTLY_AT) // DAY
         for name, pupil in self.pupils.items():
-            job = Job(pupil.shelf, pupil.recipe, now, self._site.site.timezone, self._units, self._related)
+            job = replace(pupil.job, now=now)
             is_due = self._is_due(pupil, job, is_new_night=pupil.night not in (None, night))
             pupil.night = night
             if is_due:
@@ -87,8 +83,8 @@ class Learner:
 
     def _has_enough_data(self, pupil: Pupil) -> bool:
         # A sequence model's target may be weighed only weekly, so its days are counted on the first few sensors.
-        recipe = pupil.recipe
-        sensors = (recipe.inputs or self._units) if recipe.kind == "sequence" else recipe.target
+        recipe = pupil.job.recipe
+        sensors = (recipe.inputs or pupil.job.sensors) if recipe.kind == "sequence" else recipe.target
         with History(self._site.site.state_dir) as history:
             pupil.days_recorded = max(history.recorded_days(name, DAYS_NEEDED) for name in islice(sensors, 20))
         return pupil.days_recorded >= DAYS_NEEDED

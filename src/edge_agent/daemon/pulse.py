@@ -9,12 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+from edge_agent.times import longest_silence
+
 ANSWER_TIMEOUT = 5
-
-
-def longest_silence(period: float) -> float:
-    """How long a healthy daemon may go without completing a tick, a clock step included."""
-    return max(3 * period, 20)
 
 
 def _address(state_dir: Path) -> str:

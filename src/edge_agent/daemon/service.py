@@ -9,11 +9,12 @@ import structlog
 
 from edge_agent.clock import Clock, SystemClock
 from edge_agent.daemon.agent import Agent
-from edge_agent.daemon.pulse import Pulse, longest_silence
+from edge_agent.daemon.pulse import Pulse
 from edge_agent.daemon.schedule import next_tick
 from edge_agent.daemon.systemd import notify
 from edge_agent.errors import UserError
 from edge_agent.site import load_site
+from edge_agent.times import longest_silence
 from edge_agent.version import VERSION
 
 log = structlog.get_logger()

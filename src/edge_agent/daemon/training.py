@@ -4,11 +4,12 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from edge_agent.history.store import History
 from edge_agent.models import kinds
 from edge_agent.models.base import Card, Model
 from edge_agent.models.recipe import Recipe
+from edge_agent.progress import Progress, silent
+from edge_agent.site import Site
 from edge_agent.table import Table
 from edge_agent.times import DAY, HOUR
 
@@ -29,13 +32,20 @@ LONGEST_REIGN = 7 * DAY  # An older model has surely aged more than its successo
 
 @dataclass(frozen=True)
 class Job:
+    """A self-trained model, and all that its training needs to know of the site."""
+
     shelf: Shelf
     recipe: Recipe
-    now: float
     zone: str
-    units: Mapping[str, str | None]
-    """Every sensor of the site."""
+    sensors: Collection[str]
+    units: Mapping[str, str]
     related: Mapping[str, frozenset[str]]
+    now: float = inf
+
+    @classmethod
+    def of(cls, site: Site, name: str, recipe: Recipe) -> Self:
+        shelf = Shelf(site.site.state_dir, name)
+        return cls(shelf, recipe, site.site.timezone, tuple(site.all_sensors), site.units, site.related())
 
 
 class Outcome(NamedTuple):
@@ -82,26 +92,33 @@ def main() -> None:
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # If memory runs out, the kernel picks us.
     reply, sys.stdout = sys.stdout.buffer, sys.stderr
-    pickle.dump(train_candidate(pickle.load(sys.stdin.buffer)), reply)
+    pickle.dump(train_and_check(pickle.load(sys.stdin.buffer)), reply)
 
 
-def train_candidate(job: Job) -> Outcome:
-    """Train on the site's history, and leave the model as the shelf's candidate."""
-    recipe, current = job.recipe, _current_model(job)
+def history_of(job: Job) -> Table:
     with History(job.shelf.state_dir) as history:
-        table = history.read(list(job.units), end=job.now + 1, zone=job.zone, for_training=True)
-    table = Table(table.times, table.columns, job.zone, {name: unit for name, unit in job.units.items() if unit})
+        return replace(history.read(job.sensors, end=job.now + 1, zone=job.zone, for_training=True), units=job.units)
+
+
+def train_successor(job: Job, table: Table, progress: Progress = silent) -> Model:
+    """Train the shelf's next model, and leave it there as the candidate."""
+    model = kinds.train(table, job.recipe, kinds.Context(progress, job.related, _current_model(job), unattended=True))
+    job.shelf.candidate.parent.mkdir(parents=True, exist_ok=True)
+    model.save(job.shelf.candidate)
+    return model
+
+
+def train_and_check(job: Job) -> Outcome:
     try:
-        model = kinds.train(table, recipe, kinds.Context(related=job.related, previous=current, unattended=True))
+        table = history_of(job)
+        model = train_successor(job, table)
     except kinds.NotEnoughData as lack:
         return Outcome("waiting", str(lack))
     except UserError as error:
         return Outcome("failed", str(error))
-
-    job.shelf.candidate.parent.mkdir(parents=True, exist_ok=True)
-    model.save(job.shelf.candidate)
     if not _answers_soundly(kinds.load(job.shelf.candidate), table.rows(slice(-1000, None))):
         return Outcome("failed", "The new model gave answers that are not numbers.")
+    current = _current_model(job)
     if current and can_stay(current.card, job) and should_keep(current.card, model.card, job.now):
         return Outcome("rejected", "The new model clearly lost to the baselines, so the one before it stays.")
     return Outcome("trained")
@@ -118,7 +135,7 @@ def _current_model(job: Job) -> Model | None:
 
 def can_stay(card: Card, job: Job) -> bool:
     """Whether the model still fits the site file."""
-    return card.recipe == job.recipe.as_json() and all(name in job.units for name in card.inputs)
+    return card.recipe == job.recipe.as_json() and all(name in job.sensors for name in card.inputs)
 
 
 def should_keep(current: Card, candidate: Card, now: float) -> bool:

@@ -16,14 +16,28 @@ from edge_agent.table import Frame
 
 if TYPE_CHECKING:
     from edge_agent.sources.modbus.bus import Bus
+    from edge_agent.sources.mqtt.feed import Feed
     from edge_agent.sources.mqtt.subscriber import Subscriber
 
 
 class Collector:
     """Its MQTT connections use `client_id` with a suffix. Modbus and MQTT code loads only if a sensor needs it."""
 
-    def __init__(self, settings: SourceSettings, main_broker: BrokerSettings, client_id: str, clock: Clock) -> None:
-        self._names = list(settings.all_sensors)
+    def __init__(
+        self,
+        settings: SourceSettings,
+        main_broker: BrokerSettings,
+        client_id: str,
+        clock: Clock,
+        before: "Collector | None" = None,
+    ) -> None:
+        """`before` is the stopped collector that a reload replaces. Its unchanged MQTT sensors keep their values."""
+        self._sensors = settings.all_sensors
+        self._feeds: dict[str, Feed] = {}
+        if before:
+            self._feeds = {
+                name: feed for name, feed in before._feeds.items() if before._sensors[name] == self._sensors.get(name)
+            }
         self._clock = clock
         self._refiner = Refiner(settings)
         self._messages = 0
@@ -70,7 +84,7 @@ class Collector:
         """The same readings, as the frame of the tick at `time`."""
         readings = self.read(budget)
         values, missing, ages = {}, {}, {}
-        for name in self._names:
+        for name in self._sensors:
             values[name], reason, _, _, age = readings[name]
             if reason:
                 missing[name] = reason.value
@@ -123,7 +137,8 @@ class Collector:
         feeds: dict[str, dict[str, Feed]] = defaultdict(dict)
         for name, sensor in settings.all_sensors.items():
             if sensor.mqtt:
-                feeds[sensor.mqtt.broker or MAIN_BROKER][name] = Feed(sensor.mqtt, sensor, settings.zone)
+                feed = self._feeds.setdefault(name, Feed(sensor.mqtt, sensor, settings.zone))
+                feeds[sensor.mqtt.broker or MAIN_BROKER][name] = feed
         brokers = settings.brokers | {MAIN_BROKER: main}
         return {
             name: Subscriber(brokers[name], f"{client_id}-in-{name}", own, self._clock, self._count_message)

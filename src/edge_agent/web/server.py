@@ -9,13 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edge_agent.errors import UserError
-from edge_agent.publish.messages import PERIODS_UNTIL_STALE
 from edge_agent.publish.tick import Messages, Tick
 from edge_agent.site import Site, WebSettings
+from edge_agent.times import longest_silence
 from edge_agent.web.http import Response, Server
 from edge_agent.web.trends import Trends
-
-SHORTEST_PATIENCE = 20
 
 _STATIC = Path(__file__).with_name("static")
 _FILE_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -33,7 +31,7 @@ class StatusServer:
         self._site = site
         self._simulated = simulated
         self._monotonic = monotonic
-        self._patience = max(PERIODS_UNTIL_STALE * site.site.period, SHORTEST_PATIENCE)
+        self._patience = longest_silence(site.site.period)
         self._trends = Trends()
         self._latest: _Latest | None = None
         # Read now, so that an upgrade on disk can't pair a new page with this daemon.

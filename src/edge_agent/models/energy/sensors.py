@@ -30,6 +30,7 @@ _COPY_CORRELATION = 0.995
 _COUNTER_CORRELATION = 0.9
 _SUM_ERROR = 0.02
 _GIVE_AWAY_SHARE = 0.9
+_RARE_SHARE = 0.05
 
 
 class Choice(NamedTuple):
@@ -69,6 +70,9 @@ def choose(table: Table, recipe: EnergyRecipe, labels: Ints, related: Mapping[st
             left_out[name] = reason or "it has no readings"
             continue
         values = table.columns[name][rows]
+        if recipe.inputs is None and _is_rarely_read(values):
+            left_out[name] = "it is rarely read"
+            continue
         ratios[name] = gain_ratio(label(values, equal_frequency(values, 5)), labels[rows])
         if recipe.min_gain_ratio is not None and ratios[name] <= recipe.min_gain_ratio:
             left_out[name] = f"its gain ratio is {ratios[name]:.3f}"
@@ -85,6 +89,12 @@ def choose(table: Table, recipe: EnergyRecipe, labels: Ints, related: Mapping[st
         weakest = sorted(sensors, key=lambda name: -ratios[name])[MAX_SENSORS:]
         left_out |= dict.fromkeys(weakest, f"{MAX_SENSORS} others have higher gain ratios")
     return Choice([name for name in sensors if name not in left_out], left_out, ratios, notes)
+
+
+def _is_rarely_read(values: Floats) -> bool:
+    """Such as a weekly weighing, which would leave nearly every prediction `degraded`. A new sensor is not."""
+    present = np.isfinite(values)
+    return bool(present[present.argmax() :].mean() < _RARE_SHARE)
 
 
 def _meter_in_disguise(
