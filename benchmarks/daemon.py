@@ -1,6 +1,7 @@
 """The daemon beside a bare poll-and-publish loop, and a very large site."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -62,8 +63,8 @@ def write_site(folder, broker, sections):
 
 
 @contextmanager
-def watching(arguments, broker, registers, log=subprocess.DEVNULL):
-    """Yield the process, and for each `readings` the seconds since its start and since the device's last reply."""
+def watching(arguments, broker, registers, log=subprocess.DEVNULL, topic="readings"):
+    """Yield the process, and for each message the seconds since its start and since the device's last reply."""
     arrivals, subscribed = [], []
     client = paho.Client(paho.CallbackAPIVersion.VERSION2)
     client.on_subscribe = lambda *_: subscribed.append(True)
@@ -71,11 +72,13 @@ def watching(arguments, broker, registers, log=subprocess.DEVNULL):
         message.retain or arrivals.append(((now := time.perf_counter()) - began, now - registers.read_at))
     )
     client.connect("127.0.0.1", broker.port)
-    client.subscribe("greenhouse/bench/readings", qos=0)
+    client.subscribe(f"greenhouse/bench/{topic}", qos=0)
     client.loop_start()
     wait_until(lambda: subscribed)
+    # An installed program has its bytecode, whatever this shell says.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     began = time.perf_counter()
-    with psutil.Popen(arguments, stdout=log, stderr=log) as process:
+    with psutil.Popen(arguments, stdout=log, stderr=log, env=environment) as process:
         try:
             wait_until(lambda: arrivals, timeout=120)
             yield process, arrivals
@@ -85,12 +88,13 @@ def watching(arguments, broker, registers, log=subprocess.DEVNULL):
             client.loop_stop()
 
 
-def measure(arguments, broker, registers):
-    with watching(arguments, broker, registers) as (process, arrivals):
+def measure(arguments, broker, registers, topic="readings"):
+    with watching(arguments, broker, registers, topic=topic) as (process, arrivals):
         time.sleep(SECONDS - arrivals[0][0])
-        cpu = process.cpu_times()
+        # Each thread's nanoseconds on a processor. `cpu_times` counts in steps of 10 ms.
+        cpu = sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat"))
         latency = statistics.median(delay for _, delay in arrivals)
-        return process.memory_info().rss / MIB, cpu.user + cpu.system, latency * 1000
+        return process.memory_info().rss / MIB, cpu / 1e9, latency * 1000
 
 
 def start_time(arguments, broker, registers):
@@ -119,16 +123,21 @@ def beside_the_bare_loop(folder, broker):
 
         starts = [[start_time(arguments, broker, registers) for arguments in (bare, ours)] for _ in range(STARTS)]
         memory, cpu, latency = zip(measure(bare, broker, registers), measure(ours, broker, registers), strict=True)
+        *_, to_prediction = measure(ours, broker, registers, "energy/now")
     rows = [
         ("Resident memory, MiB", memory, 1.15),
         ("Start to first readings, s", np.median(starts, axis=0).tolist(), 2),
         (f"CPU in {SECONDS} s, s", cpu, 1.6),
         ("Last reply to subscriber, median, ms", latency, 3),
+        ("The same for the prediction, which the loop lacks", (latency[0], to_prediction), None),
     ]
     print_table(
         "The daemon, 16 sensors at 1 Hz",
         ["", "Bare loop", "edge-agent", "Ratio", "Target"],
-        [(name, f"{a:.3g}", f"{b:.3g}", f"{b / a:.2f}x", f"at most {target}x") for name, (a, b), target in rows],
+        [
+            (name, f"{a:.3g}", f"{b:.3g}", f"{b / a:.2f}x", f"at most {target}x" if target else "")
+            for name, (a, b), target in rows
+        ],
     )
 
 

@@ -2,7 +2,6 @@
 
 from typing import Literal, NotRequired
 
-from pydantic import ConfigDict, with_config
 from typing_extensions import TypedDict  # pydantic needs this one on Python 3.11
 
 Flag = Literal["provisional", "extrapolating", "unreliable", "clock", "illustrative", "simulated"]
@@ -10,12 +9,7 @@ Quality = Literal["good", "degraded", "blind"]
 AlertState = Literal["active", "clear", "unknown"]
 
 
-@with_config(ConfigDict(use_attribute_docstrings=True))
-class _Documented(TypedDict):
-    """A field's docstring becomes its description in the schema."""
-
-
-class Readings(_Documented):
+class Readings(TypedDict):
     """Every sensor at one tick."""
 
     time: str
@@ -28,7 +22,7 @@ class Readings(_Documented):
     """Why each null is missing."""
 
 
-class Envelope(_Documented):
+class Envelope(TypedDict):
     """What every prediction carries, whatever its kind."""
 
     time: str
@@ -49,7 +43,7 @@ class Envelope(_Documented):
     """The model's id, which changes with its contents."""
 
 
-class Reason(_Documented):
+class Reason(TypedDict):
     """An input that weighed on the answer."""
 
     sensor: str
@@ -60,7 +54,7 @@ class Reason(_Documented):
     """Its evidence for the answer, as a natural-log odds ratio."""
 
 
-class EnergyValues(_Documented):
+class EnergyValues(TypedDict):
     interval: int
     """The most probable interval, counted from 0."""
     low: float | None
@@ -81,7 +75,7 @@ class EnergyValues(_Documented):
     """The inputs that weighed most."""
 
 
-class Estimate(_Documented):
+class Estimate(TypedDict):
     """One target's value, with an 80% band."""
 
     value: float | None
@@ -94,12 +88,12 @@ class Estimate(_Documented):
     """The target's unit, where known."""
 
 
-class EstimateValues(_Documented):
+class EstimateValues(TypedDict):
     values: dict[str, Estimate]
     """The estimate for each target."""
 
 
-class RiskValues(_Documented):
+class RiskValues(TypedDict):
     target: str
     """The node that is reported."""
     state: str
@@ -126,7 +120,7 @@ class RiskPrediction(Envelope, RiskValues):
     """A prediction of a `risk` model."""
 
 
-class Demand(_Documented):
+class Demand(TypedDict):
     """The billing block in progress. A null is unknown."""
 
     time: str
@@ -153,7 +147,7 @@ class Demand(_Documented):
     """Where `probability` comes from."""
 
 
-class Alert(_Documented):
+class Alert(TypedDict):
     """One alert."""
 
     state: AlertState
@@ -172,7 +166,7 @@ class Alert(_Documented):
     """The smallest lasting load that this alert can notice."""
 
 
-class Alerts(_Documented):
+class Alerts(TypedDict):
     """Every alert, by its fixed name."""
 
     time: str
@@ -191,7 +185,7 @@ class Alerts(_Documented):
     """A model is losing to its baseline."""
 
 
-class SourceHealth(_Documented):
+class SourceHealth(TypedDict):
     """A Modbus bus, or a broker that sensors publish to."""
 
     state: Literal["ok", "degraded", "down"]
@@ -200,7 +194,7 @@ class SourceHealth(_Documented):
     """What is wrong."""
 
 
-class OutputHealth(_Documented):
+class OutputHealth(TypedDict):
     """A connection that messages leave by."""
 
     connected: bool
@@ -213,7 +207,7 @@ class OutputHealth(_Documented):
     """Ticks that it will never get, since the daemon started."""
 
 
-class StorageHealth(_Documented):
+class StorageHealth(TypedDict):
     """The state folder."""
 
     state: Literal["ok", "failing"]
@@ -224,7 +218,7 @@ class StorageHealth(_Documented):
     """Ticks that could not be stored, since the daemon started."""
 
 
-class LiveScore(_Documented):
+class LiveScore(TypedDict):
     """How one horizon has done lately, beside its baseline."""
 
     count: int
@@ -243,7 +237,7 @@ class LiveScore(_Documented):
     """The baseline's share of right intervals."""
 
 
-class ModelHealth(_Documented):
+class ModelHealth(TypedDict):
     """One model."""
 
     kind: str
@@ -264,7 +258,7 @@ class ModelHealth(_Documented):
     """Live scores, by `now`, `15min` and so on."""
 
 
-class ClockHealth(_Documented):
+class ClockHealth(TypedDict):
     """The gateway's clock."""
 
     synchronised: bool
@@ -273,7 +267,7 @@ class ClockHealth(_Documented):
     """Whether it is synchronised, or at least not earlier than the last stored tick."""
 
 
-class Health(_Documented):
+class Health(TypedDict):
     """The daemon's own state."""
 
     time: str

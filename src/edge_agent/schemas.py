@@ -1,10 +1,16 @@
 """JSON Schemas of the site file and the payloads, generated from the types that the code uses."""
 
+import ast
+import inspect
+from collections.abc import Iterable, Iterator
 from functools import reduce
+from itertools import pairwise
 from operator import or_
-from typing import Any
+from typing import Any, cast
 
 from pydantic import TypeAdapter, create_model
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import ModelSchema, TypedDictSchema
 
 from edge_agent import payloads
 from edge_agent.models import kinds
@@ -24,25 +30,43 @@ PAYLOADS = {
 NAMES = ("site", *PAYLOADS)
 
 
+class _Generator(GenerateJsonSchema):
+    """Adds each field's docstring. pydantic can too, but it would parse the source at every start of the daemon."""
+
+    def model_schema(self, schema: ModelSchema) -> dict[str, Any]:
+        return _described(super().model_schema(schema), schema["cls"].__mro__)
+
+    def typed_dict_schema(self, schema: TypedDictSchema) -> dict[str, Any]:
+        cls: Any = schema["cls"]
+        return _described(super().typed_dict_schema(schema), [cls, *filter(inspect.isclass, cls.__orig_bases__)])
+
+
+def _described(definition: dict[str, Any], classes: Iterable[type]) -> dict[str, Any]:
+    for cls in classes:
+        if cls.__module__.startswith("edge_agent."):
+            for name, text in _field_docstrings(cls):
+                definition["properties"][name].setdefault("description", text)
+    return definition
+
+
+def _field_docstrings(cls: type) -> Iterator[tuple[str, str]]:
+    for first, second in pairwise(cast(ast.ClassDef, ast.parse(inspect.getsource(cls)).body[0]).body):
+        match first, second:
+            case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                yield name, inspect.cleandoc(text)
+
+
 def schema(name: str) -> dict[str, Any]:
-    body = _site_schema() if name == "site" else _payload_schema(name)
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **body}
-
-
-def _payload_schema(name: str) -> dict[str, Any]:
-    whole = TypeAdapter(PAYLOADS[name]).json_schema()
-    # pydantic doesn't carry the descriptions of inherited fields over.
-    for base in PAYLOADS[name].__orig_bases__:  # type: ignore[attr-defined]
-        whole["properties"] |= TypeAdapter(base).json_schema()["properties"]
-    return whole
+    body = _site_schema() if name == "site" else TypeAdapter(PAYLOADS[name]).json_schema(schema_generator=_Generator)
+    return {"$schema": _Generator.schema_dialect, **body}
 
 
 def _site_schema() -> dict[str, Any]:
     # `Site` looks a model's kind up as it validates, so that unused kinds aren't imported. Here all are spelled out.
     any_recipe = reduce(or_, map(kinds.recipe_type, kinds.PUBLIC_KINDS))
     models = dict[str, any_recipe]  # type: ignore[valid-type]
-    with_all_kinds = create_model("Site", __base__=Site, __doc__=Site.__doc__, models=(models, {}))
-    site: dict[str, Any] = with_all_kinds.model_json_schema()
+    with_all_kinds = create_model("Site", __base__=Site, __module__="schema", __doc__=Site.__doc__, models=(models, {}))
+    site: dict[str, Any] = with_all_kinds.model_json_schema(schema_generator=_Generator)
     for kind in kinds.PUBLIC_KINDS:
         site["$defs"][kinds.recipe_type(kind).__name__]["properties"]["kind"]["const"] = kind
     for definition in site["$defs"].values():

@@ -31,12 +31,10 @@ DURATION_FORMAT = "time span"  # The schema's own "duration" would mean ISO 8601
 
 
 class Section(BaseModel):
-    """A table of settings. A field's docstring is its reference text."""
+    """A table of settings. A field's docstring is its text in the schema and the reference."""
 
     # Validators are built on first use, so that the daemon pays only for the sections that it has.
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 def _seconds(value: object) -> float:

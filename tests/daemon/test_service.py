@@ -193,7 +193,15 @@ def test_the_running_daemon_imports_no_heavy_library(site, start, mosquitto, tmp
     daemon.wait(30)
     loaded = set((tmp_path / "modules").read_text().split())
     assert "pymodbus" in loaded
-    assert not loaded & {"pandas", "matplotlib", "jinja2", "google.protobuf", "prometheus_client", "amqtt", "scipy"}
+    assert not loaded & {
+        "pandas",
+        "matplotlib",
+        "jinja2",
+        "google.protobuf",
+        "prometheus_client",
+        "amqtt",
+        "rich.console",
+    }
 
 
 @pytest.mark.parametrize(

@@ -143,6 +143,8 @@ class Agent:
         if not self._watch.trusted:
             frame = replace(frame, clock_trusted=False)
         self._ticks += 1
+        stamps = messages.stamps(time, self.site.site.period)
+        self.delivery.publish_readings(stamps | messages.readings(frame))
 
         predictions = self.models.predict(frame)
         payloads = {
@@ -151,7 +153,6 @@ class Agent:
             **self._advice.payloads(frame, predictions, self.models.predictors),
             "health": self._health(),
         }
-        stamps = messages.stamps(time, self.site.site.period)
         tick = Tick(frame, {topic: {**stamps, **payload} for topic, payload in payloads.items()})
         self.delivery.publish(tick)
 

@@ -32,6 +32,7 @@ def run(site_file: str | PathLike[str], clock: Clock | None = None) -> None:
 
     with Agent(load_site(site_file), clock) as agent, Pulse(agent.site.site.state_dir) as pulse:
         gc.freeze()  # Collections then skip everything imported, and stay too short to delay a tick.
+        gc.enable()
         log.info("started", site=agent.site.site.name, version=VERSION, sensors=len(agent.site.all_sensors))
         _ready(agent)
         last = None

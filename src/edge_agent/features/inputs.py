@@ -126,13 +126,16 @@ class Features:
     def _means(self, times: Floats, readings: Floats, rows: Ints) -> Floats:
         group = self._averaged
         first = times.searchsorted(times[rows] - group.spans, side="right")
-        skipped = first.min()
-        readings = readings[:, skipped:]
-        present = np.abs(readings) < _MAX_AVERAGED
-        running = np.zeros((2, len(readings), readings.shape[1] + 1))
-        np.cumsum([np.where(present, readings, 0), present], axis=2, out=running[:, :, 1:])
-        begin, end = first[group.span_of] - skipped, rows + 1 - skipped
-        total, count = running[:, group.sensors, end] - running[:, group.sensors, begin]
+        # Sums run over the stretches between the windows' ends, which for one row are only a few.
+        ends, place = np.unique(np.vstack([first, rows + 1]), return_inverse=True)
+        place = place.reshape(-1, len(rows))
+        running = np.zeros((2, len(readings), len(ends)))
+        present = (readings > -_MAX_AVERAGED) & (readings < _MAX_AVERAGED)
+        for sums, terms in zip(
+            running, (readings if present.all() else np.where(present, readings, 0), present), strict=True
+        ):
+            np.add.reduceat(terms, ends[:-1], axis=1, dtype=float).cumsum(axis=1, out=sums[:, 1:])
+        total, count = running[:, group.sensors, place[-1]] - running[:, group.sensors, place[group.span_of]]
         means: Floats = total / np.where(count, count, np.nan)
         return means.round(_MEAN_DECIMALS)
 

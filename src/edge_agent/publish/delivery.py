@@ -1,8 +1,9 @@
 """Every output of a site, behind one call per tick."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -18,12 +19,17 @@ NOT_STORED = frozenset({"demand", "alerts", "health"})
 """These describe the present, so they are never replayed."""
 
 
+def _encode(message: Mapping[str, Any]) -> bytes:
+    return to_json(message, inf_nan_mode="null", fallback=lambda numpy_value: numpy_value.tolist())
+
+
 class Delivery:
     """Pass a replay's `clock`, so that its quick run of broker faults doesn't look like eviction."""
 
     def __init__(self, site: Site, recorder: Recorder, clock: Clock | None = None) -> None:
         self._recorder = recorder
-        self._outputs: list[Output] = [PlainOutput(site, recorder, clock)]
+        self._plain = PlainOutput(site, recorder, clock)
+        self._outputs: list[Output] = [self._plain]
         if site.sparkplug:
             from edge_agent.publish.sparkplug.node import EdgeNode
 
@@ -38,12 +44,13 @@ class Delivery:
         for output in self._outputs:
             output.connection.stop()
 
+    def publish_readings(self, message: Mapping[str, Any]) -> None:
+        """Send the coming tick's `readings` at once, so that they don't wait for its models."""
+        self._plain.send_ahead("readings", _encode(message))
+
     def publish(self, tick: Tick) -> None:
         """Send from memory, then queue the tick for the disk. It waits for neither."""
-        payloads = {
-            topic: to_json(message, inf_nan_mode="null", fallback=lambda numpy_value: numpy_value.tolist())
-            for topic, message in tick.messages.items()
-        }
+        payloads = {topic: _encode(message) for topic, message in tick.messages.items()}
         live = Live(tick, payloads)
         stored = {topic: payload for topic, payload in payloads.items() if topic not in NOT_STORED}
         with ExitStack() as locks:  # No acknowledgement may reach the recorder ahead of its tick.

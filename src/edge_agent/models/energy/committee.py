@@ -92,8 +92,14 @@ class Committee:
             raise ValueError("a table doesn't hold probabilities")
         if not (0 <= self.weights.min() <= self.weights.max() <= 1 and 0 < self.floor < 1):
             raise ValueError("a committee's calibration is out of range")
-        if np.abs(self.votes()).max(axis=(1, 2)).sum() > _MAX_LOG:
+        if self._largest_votes().sum() > _MAX_LOG:
             raise ValueError("a committee's odds could overflow")
+
+    def _largest_votes(self) -> Floats:
+        """A bound for each member. A gap mixes whole patterns' posteriors, so it is never surer than they are."""
+        ratios = normalised(self.joints.reshape(*self.joints.shape[:2], -1).transpose(0, 2, 1)) / self.prior
+        votes = self.weights * np.abs(np.log(ratios)).max(axis=(1, 2))
+        return np.asarray(votes - np.log(self.prior.min()) / len(self.joints))
 
 
 def softmax(scores: Floats, axis: int = -1) -> Floats:
