@@ -138,7 +138,6 @@ def test_a_row_cut_short(read, notes):
         ("time,remark\n2027-01-13,fine\n", "No column beside the time"),
         (CLEAN.replace(".", ","), "line 2: This row has 4 cells, and the header 3"),
         (lines(HEADER, *ROWS[:2], '2027-01-13T10:07:00,"1,1', ROWS[2]), "never closed"),
-        (lines(HEADER, ROWS[0], "time,pump,temp °C", ROWS[1]), "line 3: A table with other columns"),
         ("time" + ",x" * 2000 + "\n", "over 2,000 columns"),
         ('time,a,note\n2027-01-13,1,"x\n2027-01-14,2,y"\n2027-01-15,3,z\n', "line 2: A quote"),
         ("time a,a,time b,b\n2027-01-13,1,2027-01-14,2\n", "hold different times"),

@@ -1,18 +1,16 @@
 """The rows below the header, read a piece at a time so that memory stays near the size of the result."""
 
-import csv
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from edge_agent.files.layout import Layout
+from edge_agent.files.layout import Layout, is_annotation
 from edge_agent.files.numbers import MISSING
 from edge_agent.files.options import Note, counted
 from edge_agent.files.sheets import Sheet
@@ -63,23 +61,33 @@ class Body:
     columns: dict[int, Cells]
 
 
+@dataclass
+class _OddRows:
+    """What is wrong with single rows, by line."""
+
+    short: list[int] = field(default_factory=list)
+    long: dict[int, int] = field(default_factory=dict)
+    """How many cells each has."""
+    unstamped: dict[int, str] = field(default_factory=dict)
+    """What each has in place of a time."""
+
+
 def read_body(sheet: Sheet, layout: Layout, mark: str, note: Note) -> Body:
     """The rows that have a stamp."""
-    start = next(islice(sheet.rows(), layout.first_row - 1, None))[1]
+    start = sheet.position(layout.first_row)
     capacity = sheet.text.count("\n", start) + 1
     if capacity * len(layout.header) > MAX_CELLS:
         raise sheet.error(f"There are over {MAX_CELLS:,} cells. Export fewer columns, or a shorter period.")
     columns = {column: Cells(capacity) for column in range(len(layout.header)) if column not in layout.time_columns}
-    pieces, unstamped, short = [], dict[int, str](), list[int]()
-    count = 0
+    pieces, odd, count = [], _OddRows(), 0
     for text in _pieces(sheet.text, start):
         line = layout.first_row + count + 1
-        frame = _parse(Sheet(sheet.name, text, sheet.separator), layout, mark, line, short)
+        frame = _parse(Sheet(sheet.name, text, sheet.separator), layout, mark, line, odd)
         for column, cells in columns.items():
             cells.put(count, frame[column])
         texts, *clock = (frame[column].fillna("").to_numpy(object) for column in layout.time_columns)
         stamps = parse_stamps(texts).at_clock(parse_stamps(clock[0])) if clock else parse_stamps(texts)
-        unstamped |= _unstamped_rows(sheet, layout, frame[~stamps.dated], line)
+        odd.unstamped |= _unstamped_rows(layout, frame[~stamps.dated], line)
         pieces.append(stamps)
         count += len(frame)
     stamps = Stamps.concatenate(pieces)
@@ -87,11 +95,12 @@ def read_body(sheet: Sheet, layout: Layout, mark: str, note: Note) -> Body:
     for cells in columns.values():
         cells.keep(slice(count))
     if not dated.all():
-        stamps = Stamps(dated[dated], stamps.days[dated], stamps.seconds[dated], stamps.offsets[dated])
+        stamps = stamps[dated]
         for cells in columns.values():
             cells.keep(dated)
-    _report_unstamped(sheet, unstamped, len(stamps.dated), note)
-    if short := [line for line in short if dated[line - layout.first_row - 1]]:
+    _report_long(sheet, layout, odd.long, len(stamps.dated), note)
+    _report_unstamped(sheet, odd.unstamped, len(stamps.dated), note)
+    if short := [line for line in odd.short if dated[line - layout.first_row - 1]]:
         note(f"{counted(len(short), 'row')} ended early, first on line {short[0]}. The absent cells are missing.")
     return Body(np.flatnonzero(dated) + layout.first_row + 1, stamps, columns)
 
@@ -106,34 +115,28 @@ def _pieces(text: str, start: int) -> Iterator[str]:
         start = end
 
 
-def _parse(piece: Sheet, layout: Layout, mark: str, line: int, short: list[int]) -> pd.DataFrame:
-    """The piece that starts on `line`. The lines of rows with too few cells are added to `short`."""
+def _parse(piece: Sheet, layout: Layout, mark: str, line: int, odd: _OddRows) -> pd.DataFrame:
+    """The piece that starts on `line`. Rows with too few or too many cells are added to `odd`."""
     lines = piece.text.count("\n") + (not piece.text.endswith("\n"))
     if piece.text.count(piece.separator) == lines * (len(layout.header) - 1):
         with suppress(pd.errors.ParserError):
             if len(frame := _frame(piece.text, piece.separator, layout, mark)) == lines:
                 return frame
-    text = io.StringIO()
-    csv.writer(text, delimiter=piece.separator, lineterminator="\n").writerows(
-        _checked_rows(piece, layout, line, short)
-    )
-    return _frame(text.getvalue(), piece.separator, layout, mark)
+    checked = Sheet.of_rows(piece.name, _checked_rows(piece, layout, line, odd), piece.separator)
+    return _frame(checked.text, piece.separator, layout, mark)
 
 
-def _checked_rows(piece: Sheet, layout: Layout, line: int, short: list[int]) -> Iterator[list[str]]:
+def _checked_rows(piece: Sheet, layout: Layout, line: int, odd: _OddRows) -> Iterator[list[str]]:
     """The slow way, for a piece whose rows are not all like the header."""
     width, start = len(layout.header), 0
     for number, (row, end) in enumerate(piece.rows(), line):
         if piece.text.find("\n", start, end - 1) >= 0 and _swallows_rows(row, piece.separator):
             raise piece.error("A quote on this line is never closed, and hides the rows below. Remove it.", number)
         if any(row[width:]) and is_stamp(row[layout.time]):
-            raise piece.error(
-                f"This row has {len(row)} cells, and the header {width}. "
-                "Name every column, and put quotes around cells that hold the separator, such as decimal commas.",
-                number,
-            )
-        if len(row) < width and any(layout.header[len(row) :]):
-            short.append(number)
+            odd.long[number] = len(row)
+            row.clear()
+        elif len(row) < width and any(layout.header[len(row) :]):
+            odd.short.append(number)
         start = end
         yield row[:width]
 
@@ -160,18 +163,29 @@ def _frame(text: str, separator: str, layout: Layout, mark: str) -> pd.DataFrame
     return frame.iloc[1:].reset_index(drop=True)
 
 
-def _unstamped_rows(sheet: Sheet, layout: Layout, rows: pd.DataFrame, line: int) -> dict[int, str]:
+def _unstamped_rows(layout: Layout, rows: pd.DataFrame, line: int) -> dict[int, str]:
     """The time cell of each row that isn't blank, by line."""
     found = {}
     for number, *row in rows.dropna(how="all").itertuples(name=None):
         cells = ["" if pd.isna(cell) else str(cell).strip() for cell in row]
         stamp = " ".join(cells[column] for column in layout.time_columns).strip()
-        is_header = layout.header[layout.time] and layout.header[layout.time] in cells
-        if is_header and list(filter(None, cells)) != list(filter(None, layout.header)):
-            raise sheet.error("A table with other columns starts here. Save it as a file of its own.", line + number)
-        if any(cells):
+        if any(cells) and not is_annotation(cells):
             found[line + number] = stamp
     return found
+
+
+def _report_long(sheet: Sheet, layout: Layout, long: dict[int, int], sound: int, note: Note) -> None:
+    """A power cut runs two rows together now and then. More than that is a fault of the whole file."""
+    if not long:
+        return
+    line, cells = next(iter(long.items()))
+    if len(long) > sound / 100:
+        raise sheet.error(
+            f"This row has {cells} cells, and the header {len(layout.header)}. "
+            "Name every column, and put quotes around cells that hold the separator, such as decimal commas.",
+            line,
+        )
+    note(f"Dropped {counted(len(long), 'row')} with more cells than the header, first on line {line}.")
 
 
 def _report_unstamped(sheet: Sheet, unstamped: dict[int, str], stamped: int, note: Note) -> None:

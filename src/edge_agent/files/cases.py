@@ -13,8 +13,9 @@ from edge_agent.bayes.network import MISSING
 from edge_agent.errors import UserError
 from edge_agent.files.names import find
 from edge_agent.files.numbers import parse_number
+from edge_agent.files.opening import open_sheets
 from edge_agent.files.options import Note, ignore
-from edge_agent.files.sheets import Sheet, open_sheets
+from edge_agent.files.sheets import Sheet
 from edge_agent.table import Ints
 
 _UNKNOWN = ("", "?", "-", "*", "na", "n/a", "#n/a", "nan", "null", "unknown")

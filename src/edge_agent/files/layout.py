@@ -3,24 +3,23 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from edge_agent.errors import UserError, did_you_mean
 from edge_agent.files.names import find, from_header, loose, words
 from edge_agent.files.numbers import parse_number, proven_marks
 from edge_agent.files.options import Note, ReadOptions, counted
-from edge_agent.files.sheets import HEAD_LINES, Sheet
-from edge_agent.files.stamps import is_stamp, kind_of
+from edge_agent.files.sheets import HEAD_LINES, Row, Sheet
+from edge_agent.files.stamps import is_stamp, kind_of, shows_time_of_day
 from edge_agent.files.units import is_unit, unit_in
 
-MAX_COLUMNS = 2000
-
 _TIME_NAME = re.compile(
-    r"time(?!zone)|date|stamp|epoch|unix|datum|zeit|tijd|fecha|hora|heure|^(ts|t|utc|period|data)$|changed$|^created"
+    r"time(?!zone)|date|stamp|epoch|unix|datum|zeit|tijd|fecha|hora|heure|changed$|^created"
+    r"|^(ts|t|utc|period|data|yyyymmdd)$"
 )
-_START_WORDS = {"start", "from", "begin", "beginning", "starting"}
-_END_WORDS = {"end", "to", "until", "ending"}
-
-Row = list[str]
+_DAMAGED_STAMP = re.compile(r"#{4,}|\d\d:\d\d[.,]\d|[12][.,]\d{1,5}E\+(09|1\d)")
+START_WORDS = {"start", "from", "begin", "beginning", "starting", "von", "beginn", "van", "desde", "inicio", "début"}
+END_WORDS = {"end", "to", "until", "ending", "bis", "ende", "tot", "hasta", "fin"}
 
 
 class NoTable(UserError):
@@ -50,7 +49,7 @@ class Layout:
 
     @property
     def stamped_at_start(self) -> bool:
-        return bool(words(self.time_header) & _START_WORDS)
+        return bool(words(self.time_header) & START_WORDS)
 
     @property
     def is_tidy(self) -> bool:
@@ -58,11 +57,8 @@ class Layout:
 
 
 def find_layout(sheet: Sheet, options: ReadOptions, note: Note) -> Layout:
-    head = sheet.head()
-    width = max(map(len, head), default=0)
-    if width > MAX_COLUMNS:
-        raise sheet.error(f"There are over {MAX_COLUMNS:,} columns. Keep one column per sensor and one row per time.")
-    rows = [row + [""] * (width - len(row)) for row in head]
+    rows = sheet.padded_head()
+    width = max(map(len, rows), default=0)
     candidates = _stamp_columns(rows, options.time_column)
     if not candidates or width < 2:
         raise NoTable(f"{sheet.name}: {_why_no_table(rows)}")
@@ -81,7 +77,7 @@ def find_layout(sheet: Sheet, options: ReadOptions, note: Note) -> Layout:
     if sheet.separator == ";" and not marks and not options.decimal:
         _refuse_possible_thousands(sheet, body)
     return Layout(
-        rows[top][: max(len(head[top]), time + 1, (clock or 0) + 1)],
+        rows[top][: max(len(sheet.head()[top]), time + 1, (clock or 0) + 1)],
         names,
         [unit.strip("[]()-") or unit_in(name) for name, unit in zip(names, units, strict=True)],
         first,
@@ -89,6 +85,21 @@ def find_layout(sheet: Sheet, options: ReadOptions, note: Note) -> Layout:
         clock,
         marks,
     )
+
+
+def next_table(sheet: Sheet, layout: Layout) -> int | None:
+    """Where in the text a header with other columns follows, as after a logger's change of program."""
+    text, name = sheet.text, layout.header[layout.time]
+    end = sheet.position(layout.first_row)
+    whole_name = re.compile(rf"{re.escape(name)}(?!\w)(?<!\w{re.escape(name)})")
+    while name and (match := whole_name.search(text, end)):
+        found = match.start()
+        start, end = text.rfind("\n", 0, found) + 1, text.find("\n", found) + 1 or len(text)
+        row = Sheet(sheet.name, text[start:end], sheet.separator).head()[0]
+        differs = any(ours != theirs for ours, theirs in zip_longest(layout.header, row, fillvalue=""))
+        if name in row and differs and not any(map(is_stamp, row)):
+            return start
+    return None
 
 
 def _refuse_possible_thousands(sheet: Sheet, body: list[Row]) -> None:
@@ -107,13 +118,15 @@ def _why_no_table(rows: list[Row]) -> str:
         return f"There are no readings: the file {'has only a header' if filled else 'is empty'}. Export it again."
     if len(filled[0]) < 2:
         return "There is only one column. Separate the time and the readings by commas, semicolons or tabs."
+    if damaged := next((cell for row in filled for cell in row if _DAMAGED_STAMP.fullmatch(cell)), None):
+        return f"A spreadsheet has cut the times down to the likes of {damaged!r}. Use the logger's own export."
     return (
         f"No column of the first {HEAD_LINES} lines holds dates, such as 2027-01-31 14:30. "
         "If one holds epoch or spreadsheet numbers, name it with --time-column."
     )
 
 
-def _is_time_name(cell: str) -> bool:
+def is_time_name(cell: str) -> bool:
     return bool(_TIME_NAME.search(loose(cell)))
 
 
@@ -122,11 +135,10 @@ def _stamp_columns(rows: list[Row], wanted: str | None) -> list[int]:
     counts, numbers = Counter[int](), Counter[int]()
     for column, cells in enumerate(zip(*rows, strict=True)):
         kinds = Counter(map(kind_of, cells))
-        named = kinds["number"] and any(_is_time_name(cell) or (wanted and find(wanted, [cell])) for cell in cells)
+        named = kinds["number"] and any(is_time_name(cell) or (wanted and find(wanted, [cell])) for cell in cells)
         counts[column], numbers[column] = kinds["date"], kinds["number"] if named else 0
-    if wanted or max(numbers.values(), default=0) > 2 * max(
-        counts.values(), default=0
-    ):  # Beside real dates, `runtime` is a reading.
+    # Beside real dates, `runtime` is a reading.
+    if wanted or max(numbers.values(), default=0) > 2 * max(counts.values(), default=0):
         counts += numbers
     return [column for column, count in counts.most_common() if count > max(counts.values(), default=0) / 2]
 
@@ -134,7 +146,7 @@ def _stamp_columns(rows: list[Row], wanted: str | None) -> list[int]:
 def _first_row(rows: list[Row], time: int) -> int:
     """The first row of readings. Lines above the header may hold dates too, such as `From,01/01/2019`."""
     stamped = [number for number, row in enumerate(rows) if is_stamp(row[time])]
-    named = next((n for n, row in enumerate(rows[: stamped[-1]]) if _is_time_name(row[time])), -1)
+    named = next((n for n, row in enumerate(rows[: stamped[-1]]) if is_time_name(row[time])), -1)
     stamped = [number for number in stamped if number > named]
     with_readings = (n for n in stamped if any(c and parse_number(c) for c in rows[n][:time] + rows[n][time + 1 :]))
     first = next(with_readings, stamped[-1])
@@ -151,18 +163,18 @@ def _header_row(rows: list[Row], time: int) -> int | None:
         row = rows[number]
         numbers = [parsed for cell in row if any(map(str.isdigit, cell)) and (parsed := parse_number(cell))]
         is_setting = row[time] == "TS" or any(parsed.unit for parsed in numbers)  # Such as `Time step,5 min`.
-        names_time = row[time] == "time" or (_is_time_name(row[time]) and not is_setting)
+        names_time = row[time] == "time" or (is_time_name(row[time]) and not is_setting)
         return names_time, not _is_unit_row(row, time), not numbers, sum(map(bool, row)), number
 
     possible = [
         number
         for number, row in enumerate(rows)
-        if any(row[:time] + row[time + 1 :]) and "date" not in map(kind_of, row) and not _is_annotation(row)
+        if any(row[:time] + row[time + 1 :]) and "date" not in map(kind_of, row) and not is_annotation(row)
     ]
     return max(possible, key=likeness, default=None)
 
 
-def _is_annotation(row: Row) -> bool:
+def is_annotation(row: Row) -> bool:
     return row[0] in ("#group", "#datatype", "#default")  # InfluxDB
 
 
@@ -204,7 +216,7 @@ def _time_column(sheet: Sheet, names: list[str], body: list[Row], candidates: li
     def merit(column: int) -> tuple[bool, bool, int, bool, int]:
         name, distinct = names[column], len({row[column] for row in body})
         # An interval's end is when its reading was known, and UTC has no repeated hour.
-        return loose(name) == "time", bool(words(name) & _END_WORDS), distinct, "utc" in words(name), -column
+        return loose(name) == "time", bool(words(name) & END_WORDS), distinct, "utc" in words(name), -column
 
     return max(candidates, key=merit)
 
@@ -218,7 +230,7 @@ def _has_readings(body: list[Row], stamp_columns: list[int], first: int, last: i
 
 
 def _clock_column(body: list[Row], time: int) -> int | None:
-    if any(re.search(r"[1-9]\d?:\d|:[1-9]|:0[1-9]", row[time]) for row in body if is_stamp(row[time])):
+    if any(shows_time_of_day(row[time]) for row in body):
         return None
     dated = [row for row in body if is_stamp(row[time])]
     columns = range(len(body[0]))

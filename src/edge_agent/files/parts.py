@@ -8,12 +8,14 @@ from edge_agent.default_sensors import DEFAULT_SENSORS
 from edge_agent.files import series
 from edge_agent.files.body import Body, read_body
 from edge_agent.files.columns import Column, ColumnReader
+from edge_agent.files.day_rows import unfold_days
 from edge_agent.files.joining import Part, in_order
-from edge_agent.files.layout import MAX_COLUMNS, Layout, find_layout
+from edge_agent.files.layout import Layout, find_layout, next_table
 from edge_agent.files.names import from_header, loose, respell
 from edge_agent.files.numbers import proven_marks
-from edge_agent.files.options import DECIMAL_MARKS, Note, ReadOptions, counted
-from edge_agent.files.sheets import Sheet
+from edge_agent.files.options import DECIMAL_MARKS, Note, ReadOptions, counted, ignore
+from edge_agent.files.sheets import MAX_COLUMNS, Sheet
+from edge_agent.files.split_times import join_time_columns
 from edge_agent.files.timeline import Timeline, find_timeline
 from edge_agent.table import Ints, Table
 from edge_agent.times import MINUTE
@@ -21,8 +23,20 @@ from edge_agent.times import MINUTE
 _ROW_NUMBER_NAMES = {"", "#", "no", "nr", "index", "row", "record", "id", "entryid", "unnamed0"}
 
 
-def read_parts(sheet: Sheet, options: ReadOptions, note: Note) -> list[Part]:
+def read_parts(sheet: Sheet, options: ReadOptions, note: Note) -> tuple[list[Part], Sheet | None]:
+    """The sheet's first table, and the rest of the sheet if another table follows."""
+    if not options.time_column:
+        sheet = join_time_columns(unfold_days(sheet, note), note)
     layout = find_layout(sheet, options, note)
+    if (end := next_table(sheet, layout)) is None:
+        return _read_table(sheet, layout, options, note), None
+    first, line = replace(sheet, text=sheet.text[:end]), sheet.text.count("\n", 0, end) + 1
+    note(f"A table with other columns starts on line {line}.")
+    rest = replace(sheet, text=sheet.text[end:])
+    return _read_table(first, find_layout(first, options, ignore), options, note), rest
+
+
+def _read_table(sheet: Sheet, layout: Layout, options: ReadOptions, note: Note) -> list[Part]:
     chosen_mark = DECIMAL_MARKS[options.decimal] if options.decimal else None
     body, columns, marks = _read_columns(sheet, layout, chosen_mark, note)
     timeline = find_timeline(sheet, layout, body, options, note)
@@ -37,7 +51,8 @@ def read_parts(sheet: Sheet, options: ReadOptions, note: Note) -> list[Part]:
     if not layout.is_tidy:
         tables = [respell(table, DEFAULT_SENSORS) for table in tables]
     holds_until = _end_of_export(tables) if series.holds_until_changed(columns) else None
-    return [Part(sheet.name, table, layout.stamped_at_start, holds_until) for table in tables]
+    at_start = (options.interval_start or layout.stamped_at_start) and np.isnan(timeline.lengths).all()
+    return [Part(sheet.name, table, bool(at_start), holds_until) for table in tables]
 
 
 def _read_columns(

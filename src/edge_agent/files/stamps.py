@@ -16,7 +16,7 @@ from edge_agent.files.options import DATE_ORDERS
 from edge_agent.table import Floats, Ints, Mask
 from edge_agent.times import DAY, HOUR, MINUTE
 
-_LONGEST = 64
+_LONGEST = 80
 _SPREADSHEET_1970 = 25569
 
 # How each month starts in English, Dutch, German, French, Spanish, Portuguese and Italian.
@@ -34,9 +34,11 @@ _ZONE_HOURS = {
 _OFFSET = r"(?P<sign>[-+−])(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>\d\d))?"
 _ZONE = rf"\s*(?P<zone>Z|[A-Z]{{3,4}})?\s*(?:{_OFFSET})?(?:\s*[(\[][\w/ ]+[)\]]|(?<=\d) [A-Z]{{3,4}})?"
 _CLOCK = (
-    r"(?P<hour>\d\d?)[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
-    rf"(?:\s*(?P<half>[ap])\.?\s?m\.?)?{_ZONE}"
+    r"(?:(?P<half_first>오전|오후|上午|下午|午前|午後) ?)?(?P<hour>\d\d?)"
+    r"(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?|(?=\s*[ap]\.?m))"
+    rf"(?:\s*(?P<half>[ap])\.?\s?m\.?| ?(?:Uhr|uur|hrs|h))?{_ZONE}"
 )
+_AFTERNOON = ("p", "오후", "下午", "午後")
 _MONTH_NAME = rf"(?P<month>(?:{'|'.join(_MONTHS)})[^\W\d]*)\.?"
 _DATES = (
     r"(?P<a>\d{4}|\d\d?)[-/.年년] ?(?P<b>\d\d?)[-/.月월] ?(?P<c>\d{4}|\d\d?)[.日일]?",
@@ -50,12 +52,15 @@ _PATTERNS = [
     re.compile(rf"\s*{pattern}\s*", re.IGNORECASE)
     for pattern in (
         *(rf"{_WEEKDAY}{date}(?:(?:[T_]|,?\s+(?:at |- )?){_CLOCK})?" for date in _DATES),
-        rf"{_DATES[-1]}[T_ ]?(?P<hour>[0-2]\d)(?:(?P<minute>[0-5]\d)(?P<second>[0-5]\d)?)?{_ZONE}",
+        *(rf"(?=\d\d?:){_CLOCK},? {date}" for date in _DATES[:3]),
+        rf"{_WEEKDAY}{_MONTH_NAME} +(?P<day>\d\d?) {_CLOCK} (?P<year>\d{{4}})",
+        rf"{_DATES[-1]}[T_ :]?(?P<hour>[0-2]\d)(?:(?P<minute>[0-5]\d)(?P<second>[0-5]\d)?)?{_ZONE}",
         r"(?P<epoch>[1-3]\d{9}|[6-9]\d{8})(?:(?P<fraction>(?:\d{3}){1,3})(?:\.0+)?|[.,](?P<decimals>\d{1,9}))?",
         r"(?P<serial>[3-6]\d{4})(?:[.,](?P<fraction>\d+))?",
-        rf"(?=\d\d?:){_CLOCK}",
+        rf"(?=(?:\w\w )?\d\d?:|\d\d?\s*[ap]\.?m){_CLOCK}",
     )
 ]
+_UNTIL = re.compile(r" (?:to|bis|tot) |[-–—~/]")
 
 
 def _match(cell: str) -> re.Match[str] | None:
@@ -64,9 +69,20 @@ def _match(cell: str) -> re.Match[str] | None:
     return next(filter(None, (pattern.fullmatch(cell) for pattern in _PATTERNS)), None)
 
 
+def _interval_gap(cell: str) -> tuple[int, int] | None:
+    """Where the start of an interval such as `2027-01-31 14:00 - 14:30` stops, and where its end begins."""
+    if len(cell) < _LONGEST and cell.count(":") > 1:
+        for gap in _UNTIL.finditer(cell):
+            if all(":" in side and _match(side) for side in (cell[: gap.start()], cell[gap.end() :])):
+                return gap.span()
+    return None
+
+
 def kind_of(cell: str) -> str | None:
     """`date` (with or without a time), `clock` (a time of day alone), `number` (which may be a stamp), or None."""
-    if len(cell) < 4 or not (match := _match(cell)):
+    if gap := _interval_gap(cell):
+        cell = cell[: gap[0]]
+    if len(cell) < 3 or not (match := _match(cell)):
         return None
     if re.fullmatch(r"\d+([.,]\d+)?", cell):
         return "number"
@@ -75,6 +91,13 @@ def kind_of(cell: str) -> str | None:
 
 def is_stamp(cell: str) -> bool:
     return kind_of(cell) in ("date", "number")
+
+
+def shows_time_of_day(cell: str) -> bool:
+    """Whether the cell is a stamp of any time but midnight, which is how some programs write a plain date."""
+    match = _match(cell[: gap[0]] if (gap := _interval_gap(cell)) else cell)
+    parts = match.groupdict() if match and kind_of(cell) != "clock" else {}
+    return any(int(parts.get(name) or 0) for name in ("hour", "minute", "epoch", "fraction"))
 
 
 def offset_in(header: str) -> float | None:
@@ -97,6 +120,11 @@ class Stamps:
     """Since midnight; NaN without a time of day, and infinite for an impossible one."""
     offsets: NDArray[np.float32]
     """NaN without a zone, and infinite for an abbreviation that doesn't settle it."""
+    lengths: NDArray[np.float32]
+    """The seconds of the interval that starts at the stamp; NaN for an instant."""
+
+    def __getitem__(self, rows: Mask) -> "Stamps":
+        return Stamps(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -105,7 +133,7 @@ class Stamps:
     def at_clock(self, clock: "Stamps") -> "Stamps":
         """These dates, at the times of day in another column."""
         offsets = np.where(np.isnan(clock.offsets), self.offsets, clock.offsets)
-        return Stamps(self.dated & ~np.isnan(clock.seconds), self.days, clock.seconds, offsets)
+        return Stamps(self.dated & ~np.isnan(clock.seconds), self.days, clock.seconds, offsets, clock.lengths)
 
 
 def parse_stamps(cells: NDArray[Any]) -> Stamps:
@@ -115,6 +143,7 @@ def parse_stamps(cells: NDArray[Any]) -> Stamps:
         np.full((count, len(DATE_ORDERS)), np.nan, np.float32),
         np.full(count, np.nan),
         np.full(count, np.nan, np.float32),
+        np.full(count, np.nan, np.float32),
     )
     texts = cells.astype(f"U{min(max(map(len, cells), default=0) + 1, _LONGEST)}")
     letters = texts.view(np.uint32).reshape(count, -1)
@@ -123,6 +152,8 @@ def parse_stamps(cells: NDArray[Any]) -> Stamps:
         samples = (_match(str(texts[row])) for row in rows[:: max(1, len(rows) // 5)])
         if matches := [match for match in samples if match]:
             _fill(stamps, rows, _Fields(max(matches, key=lambda match: _PATTERNS.index(match.re)), letters[rows]))
+        elif gap := _interval_gap(str(texts[rows[0]])):
+            _fill_intervals(stamps, rows, texts[rows], gap)
     return stamps
 
 
@@ -175,6 +206,20 @@ def _fill(stamps: Stamps, rows: Ints, parts: _Fields) -> None:
     stamps.dated[rows] = True
 
 
+def _fill_intervals(stamps: Stamps, rows: Ints, texts: NDArray[np.str_], gap: tuple[int, int]) -> None:
+    start, end = (
+        parse_stamps(np.array([text[side] for text in texts.tolist()])) for side in (slice(gap[0]), slice(gap[1], None))
+    )
+    for field in fields(Stamps):
+        getattr(stamps, field.name)[rows] = getattr(start, field.name)
+    with np.errstate(invalid="ignore"):
+        seconds = end.seconds - start.seconds - np.nan_to_num(end.offsets - start.offsets)
+        days = np.fmin.reduce(np.abs(end.days - start.days), axis=1)  # A wrong date order makes a day a month.
+        lengths = np.where(np.isnan(days), seconds + DAY * (seconds < 0), seconds + DAY * days)
+    stamps.lengths[rows] = lengths
+    stamps.seconds[rows[~np.isfinite(lengths)]] = np.inf
+
+
 def _days_by_order(parts: _Fields) -> Floats:
     if name := parts.text.get("month"):
         month = next(number for number, start in enumerate(_MONTHS, 1) if re.match(start, name, re.IGNORECASE))
@@ -194,8 +239,8 @@ def _days(year: Floats, month: Floats, day: Floats) -> Floats:
 
 def _seconds(parts: _Fields) -> Floats:
     hour, minute, second = parts["hour"], parts["minute"], parts["second"]
-    if half := parts.text.get("half"):
-        hour = np.where(hour > 12, hour, hour % 12 + 12 * (half.lower() == "p"))
+    if half := parts.text.get("half") or parts.text.get("half_first"):
+        hour = np.where(hour > 12, hour, hour % 12 + 12 * (half.lower() in _AFTERNOON))
     seconds = hour * HOUR + minute * MINUTE + second + parts.fraction()
     return np.where((minute < 60) & (second <= 60) & (seconds <= DAY), seconds, np.inf)
 
@@ -203,7 +248,7 @@ def _seconds(parts: _Fields) -> Floats:
 def _offsets(parts: _Fields) -> Floats | float:
     if sign := parts.text.get("sign"):
         seconds = parts["zone_hour"] * HOUR + parts["zone_minute"] * MINUTE
-        return np.where(seconds < DAY, seconds if sign == "+" else -seconds, np.inf)
+        return np.where(seconds <= DAY, seconds if sign == "+" else -seconds, np.inf)
     if zone := parts.text.get("zone"):
         return _ZONE_HOURS.get(zone.upper(), np.inf) * HOUR
     return np.nan

@@ -1,20 +1,21 @@
-"""Settling a sheet's stamps: the date order, the zone, and the order of the rows."""
+"""Settling a sheet's stamps: what the clock showed, in which zone, and so at which instant."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.errors import UserError
 from edge_agent.files.body import Body
+from edge_agent.files.dates import order_in, settle_days
 from edge_agent.files.layout import Layout
-from edge_agent.files.options import DATE_ORDERS, Note, ReadOptions, counted
+from edge_agent.files.options import Note, ReadOptions, counted
 from edge_agent.files.sheets import Sheet
-from edge_agent.files.stamps import offset_in
-from edge_agent.files.zones import localise, zone_of
+from edge_agent.files.stamps import Stamps, offset_in
+from edge_agent.files.zones import localise, offsets_at, refuse_repeated_hour, zone_of
 from edge_agent.table import Floats, Ints, Mask
-from edge_agent.times import DAY, format_time
+from edge_agent.times import DAY, HOUR, MINUTE, format_time
 
 
 @dataclass(frozen=True)
@@ -24,30 +25,29 @@ class Timeline:
     """What the clock showed."""
     offsets: Floats
     """NaN where the stamp is the wall clock of `zone`."""
+    lengths: NDArray[np.float32]
+    """Of the intervals that start at `walls`; NaN for an instant."""
     has_clock: Mask
     zone: str
+    zone_is_assumed: bool
 
     def times(self, rows: slice | Ints, note: Note) -> Floats:
-        """The instants of one sensor's rows. NaN where rows share a date and have no time of day."""
+        """The instants of one sensor's rows, or their intervals' ends. NaN for a row that can't be placed."""
         walls, offsets, has_clock = self.walls[rows], self.offsets[rows], self.has_clock[rows]
         times = walls - offsets
-        if (local := np.isnan(offsets)).any():
-            try:
+        try:
+            _refuse_twelve_hour_clock(walls[has_clock])
+            if (local := np.isnan(offsets)).any():
+                if self.zone_is_assumed:
+                    refuse_repeated_hour(walls[local & has_clock])
                 times[local] = localise(walls[local], self.zone, note)
-            except UserError as error:
-                raise self.sheet.error(str(error)) from None
-        # A lone date is midnight, as spreadsheets write it. Several rows of one date can't all be.
-        dates, counts = np.unique(walls[~has_clock], return_counts=True)
-        if (unplaced := ~has_clock & np.isin(walls, dates[counts > 1])).any():
-            first = format_time(walls[unplaced][0])[:10]
-            if has_clock.any():
-                times[unplaced] = np.nan
-                note(f"Dropped {counted(int(unplaced.sum()), 'row')} with a date but no time of day, first {first}.")
-            elif counts.mean() >= 2:
-                raise self.sheet.error(
-                    f"Several rows are dated {first} with no time of day. Add a column of times like 14:30, "
-                    "or name a column of whole stamps with --time-column."
-                )
+            if not has_clock.all():
+                times[_unplaced_dates(walls, has_clock, note)] = np.nan
+        except UserError as error:
+            raise self.sheet.error(str(error)) from None
+        if (spans := ~np.isnan(self.lengths[rows]) & ~np.isnan(times)).any():
+            times[spans] = _ends(times[spans], self.lengths[rows][spans].astype(float), self.zone)
+            note("Each row is stamped at the end of its interval.")
         return times
 
 
@@ -60,22 +60,9 @@ def find_timeline(sheet: Sheet, layout: Layout, body: Body, options: ReadOptions
     stamps = body.stamps
     if (impossible := np.isinf(stamps.seconds) | np.isnan(stamps.days).all(axis=1)).any():
         raise error(int(impossible.argmax()), "is not a real date and time. Correct or remove the row.")
-    order = options.date_order or _order_in(layout.time_header)
-    days = stamps.days[:, [DATE_ORDERS.index(order)] if order else slice(None)]
-    fits = ~np.isnan(days).any(axis=0)
-    if not fits.any():
-        problem = f"is not a date in the order {order}." if order else "has another date order than the rows above."
-        raise error(
-            int(np.isnan(days).argmax(axis=0).max()), f"{problem} Pass the right --date-order, or mend the row."
-        )
-    days = days[:, fits]
-    if (unsettled := (days != days[:, :1]).any(axis=1)).any():
-        row = int(unsettled.argmax())
-        meanings = zip(np.array(DATE_ORDERS)[fits], days[row].tolist(), strict=True)
-        choices = " or ".join(f"--date-order {order} for {format_time(day * DAY)[:10]}" for order, day in meanings)
-        raise error(row, f"doesn't show the order of day, month and year, nor does any other row. Pass {choices}.")
-
-    walls = days[:, 0].astype(float) * DAY + np.nan_to_num(stamps.seconds)
+    stamps = _with_ends_for_offsets(stamps)
+    days = settle_days(stamps.days, options.date_order or order_in(layout.time_header), error)
+    walls = days * DAY + np.nan_to_num(stamps.seconds)
     offsets = stamps.offsets.astype(float)
     if (unclear := np.isinf(offsets)).any():
         if not options.timezone:
@@ -86,12 +73,59 @@ def find_timeline(sheet: Sheet, layout: Layout, body: Body, options: ReadOptions
     known = ~np.isnan(offsets)
     zone = options.timezone or (zone_of((walls - offsets)[known], offsets[known], note) if known.any() else "UTC")
     has_clock = ~np.isnan(stamps.seconds)
-    if not options.timezone and (not known.any() or (has_clock & ~known).any()):
+    is_assumed = not options.timezone and bool(not known.any() or (has_clock & ~known).any())
+    if is_assumed:
         note(f"Stamps without an offset were read as {zone}. Pass --timezone if they are another clock's.")
-    return Timeline(sheet, walls, offsets, has_clock, zone)
+    return Timeline(sheet, walls, offsets, stamps.lengths, has_clock, zone, is_assumed)
 
 
-def _order_in(header: str) -> str | None:
-    """The order that a header such as `Date (dd/mm/yyyy)` states."""
-    found = re.search(r"\b([dmy])\1*[-/.]([dmy])\2*[-/.]([dmy])\3*\b", header.lower())
-    return order if found and (order := "".join(found.groups())) in DATE_ORDERS else None
+def _with_ends_for_offsets(stamps: Stamps) -> Stamps:
+    """`04:00-05:00` is an interval, and no time with an offset, if the second part moves along with the first."""
+    ends = -stamps.offsets
+    if not (np.isfinite(ends) & (ends >= 0)).all() or not ends.any():
+        return stamps
+    lengths = (DAY - (stamps.seconds - ends) % DAY).astype(np.float32)
+    if ends.max() <= 12 * HOUR and len(np.unique(lengths)) >= len(np.unique(ends)):
+        return stamps
+    return replace(stamps, offsets=np.full_like(ends, np.nan), lengths=lengths)
+
+
+def _ends(starts: Floats, lengths: Floats, zone: str) -> Floats:
+    # Where the clock changes, programs disagree on how to write the end, but the interval is as long as any other.
+    changes = offsets_at(starts - 2 * HOUR, zone) != offsets_at(starts + 2 * HOUR, zone)
+    lengths = np.where(changes, np.median(lengths), lengths)
+    # 14:00 - 14:14 includes its last minute, and 14:14:59 its last second.
+    short_by = -lengths % (5 * MINUTE)
+    return starts + lengths + np.where((short_by == 1) | ((short_by == MINUTE) & (lengths > 0)), short_by, 0)
+
+
+def _refuse_twelve_hour_clock(walls: Floats) -> None:
+    hours = walls % DAY // HOUR
+    if len(walls) and (hours.min(), hours.max()) == (1, 12):
+        wraps = (np.abs(np.diff(hours)) == 11) & (np.diff(walls // DAY) == 0)
+        if wraps.any() and len(np.unique(hours)) == 12:
+            raise UserError(
+                "The hours run from 1 to 12 and start again, with no AM or PM. Export the times with a 24-hour clock."
+            )
+
+
+def _unplaced_dates(walls: Floats, has_clock: Mask, note: Note) -> Mask:
+    """A lone date is midnight, as spreadsheets write it. Rows that share one are not, and nor is a day's total."""
+    dates, counts = np.unique(walls[~has_clock], return_counts=True)
+    if not has_clock.any():
+        if counts.mean() >= 2:
+            raise UserError(
+                f"Several rows are dated {format_time(dates[counts > 1][0])[:10]} with no time of day. "
+                "Add a column of times like 14:30, or name a column of whole stamps with --time-column."
+            )
+        return np.zeros(len(walls), bool)
+    unplaced = np.isin(walls, dates[counts > 1]) | np.isin(walls, walls[has_clock])
+    if (np.diff(walls[has_clock]) >= 0).all():
+        unplaced |= walls < np.maximum.accumulate(walls)
+    if (unplaced := unplaced & ~has_clock).any():
+        first = format_time(walls[unplaced][0])[:10]
+        note(
+            f"Dropped {counted(int(unplaced.sum()), 'row')} with a date but no time of day, first {first}. "
+            "At midnight their readings would come too early."
+        )
+    return unplaced

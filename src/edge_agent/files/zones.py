@@ -49,6 +49,25 @@ def localise(walls: Floats, zone: str, note: Note) -> Floats:
     return np.asarray(times)
 
 
+def refuse_repeated_hour(walls: Floats) -> None:
+    """Read in a zone that doesn't change, the hour that some zone repeats in autumn would lose half its readings."""
+    ordered = np.sort(walls)
+    repeated = ordered[1:][np.diff(ordered) == 0]
+    if not len(repeated) or len(np.unique(repeated // HOUR)) > len(np.unique(repeated // (300 * DAY))):
+        return
+    for zone in _CHANGING_ZONES:
+        before, after = (offsets_at(repeated + shift, zone) for shift in (-DAY, DAY))
+        if (
+            (offsets_at(repeated - before, zone) == before)
+            & (offsets_at(repeated - after, zone) == after)
+            & (before > after)
+        ).all():
+            raise UserError(
+                f"{_shown(repeated[0])} comes twice, as when the clock goes back in autumn. Pass the logger's "
+                f"--timezone, such as {zone}, or --timezone UTC to keep only the later readings."
+            )
+
+
 def _around_change(walls: Floats, before: float, after: float, zone: str, note: Note) -> Floats:
     fits_before, fits_after = (offsets_at(walls - offset, zone) == offset for offset in (before, after))
     for wall in walls[~fits_before & ~fits_after]:

@@ -1,0 +1,74 @@
+"""Applying --rename and --convert to the columns that they name."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from edge_agent.default_sensors import DEFAULT_SENSORS
+from edge_agent.errors import UserError, did_you_mean
+from edge_agent.files.joining import Part
+from edge_agent.files.names import find, rename
+from edge_agent.files.options import Note
+from edge_agent.files.units import CONVERSIONS, Conversion, conversion_for, convert, plain
+from edge_agent.table import Table
+
+
+class Choices:
+    """What the user asked for, by `COLUMN` or `FILE:COLUMN`."""
+
+    def __init__(self, option: str, choices: Mapping[str, str]) -> None:
+        self._option = option
+        self._choices = choices
+        self._unused = dict.fromkeys(choices)
+        self._seen: dict[str, None] = {}
+
+    def for_columns(self, path: Path, names: Mapping[str, str]) -> dict[str, str]:
+        """The choices for a file's columns, which answer to their old and new names. The keys are the new."""
+        aliases = {**names, **{new: new for new in names.values()}}
+        self._seen |= dict.fromkeys(aliases)
+        chosen = {}
+        for key, choice in self._choices.items():
+            column = key.removeprefix(f"{path}:").removeprefix(f"{path.name}:")
+            if (name := find(column, aliases)) is not None:
+                chosen[aliases[name]] = choice
+                self._unused.pop(key, None)
+        return chosen
+
+    def require_all_used(self) -> None:
+        for key in self._unused:
+            raise UserError(f"{self._option}: There is no column {key!r}. {did_you_mean(key, self._seen)}")
+
+
+def renamed(part: Part, new_names: Mapping[str, str]) -> Table:
+    names = ["time", *(new_names.get(name, name) for name in part.table.columns)]
+    for name in new_names.values():
+        if names.count(name) > 1:
+            raise UserError(f"{part.source}: --rename would give two columns the name {name!r}. Choose another.")
+    return rename(part.table, new_names)
+
+
+def converted(part: Part, units: Mapping[str, str], note: Note) -> Iterator[Part]:
+    def note_here(text: str) -> None:
+        note(f"{part.source}: {text}")
+
+    table = part.table
+    conversions = {name: conversion_for(unit) for name, unit in units.items()}
+    for name in table.units.keys() - conversions.keys():
+        if implied := _implied_conversion(name, table.units[name], note_here):
+            conversions[name] = implied
+    if others := [name for name in table.columns if name not in conversions]:
+        kept_units = {name: unit for name, unit in table.units.items() if name in others}
+        yield replace(part, table=replace(table.select(others), units=kept_units))
+    for name, conversion in conversions.items():
+        yield replace(part, table=convert(table, name, conversion, part.stamped_at_start, note_here))
+
+
+def _implied_conversion(name: str, unit: str, note: Note) -> Conversion | None:
+    """Watts can't be meant under the name power_kw. Any other mismatch with a default sensor is the user's call."""
+    for known, conversion in CONVERSIONS.items():
+        if plain(known) == plain(unit) and name in DEFAULT_SENSORS and DEFAULT_SENSORS[name].unit == conversion.unit:
+            if known == "W":
+                note(f"Converted {name!r} from W to kW.")
+                return conversion
+            note(f"{name!r} is in {unit}, not {conversion.unit}. Pass --convert {name}={known} to convert it.")
+    return None

@@ -1,0 +1,178 @@
+"""Sheets that spread the time over several columns, rewritten line for line with a date and a time of day."""
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from edge_agent.files.layout import END_WORDS, START_WORDS, is_time_name
+from edge_agent.files.names import loose, words
+from edge_agent.files.options import Note
+from edge_agent.files.sheets import Row, Sheet
+from edge_agent.files.stamps import is_stamp, kind_of, shows_time_of_day
+
+# `mm` is the month before the hour, and the minute after it.
+_PART_NAMES = {
+    "year": r"year|yr|yy|yyyy|jahr|jaar|año|ano|année|anno",
+    "month": r"month|mo|mon|mm|monat|maand|mes|mês|mois|mese",
+    "day": r"day|dy|dd|tag|dag|día|dia|jour|giorno",
+    "day_of_year": r"doy|dayofyear|julianday|jday",
+    "hour": r"hour(ending|beginning|ofday)?|hr|hh|hhmm|stunde|uur|hora|heure|ora|time|uhrzeit|tijd",
+    "minute": r"minutes?|min|mi|mn|mm|minuto|minuut",
+    "second": r"seconds?|sec|ss",
+}
+_BARE_CLOCK = re.compile(r"(?:^|[\sT])\d\d?:[\d:.]+$")
+_HALF = re.compile(r"[AP]\.?M\.?", re.IGNORECASE)
+_ZONE = re.compile(r"(UTC|GMT)?[-+]\d\d:\d\d|UTC|GMT|[CEW]ES?T|[EMP][SD]T")
+
+
+class _Merge(NamedTuple):
+    """Columns that become one, in the place of the first."""
+
+    name: str
+    columns: list[int]
+    spell: Callable[..., str]
+
+
+class _Sample:
+    """A row that may be the header, and the first cells below each of its names."""
+
+    def __init__(self, header: Row, below: list[Row]) -> None:
+        self.header = header
+        self.cells = list(zip(*(row for row in below if any(row)), strict=True))
+
+    def columns(self, test: Callable[[str], object]) -> list[int]:
+        """The columns in which most cells pass the test."""
+        return [c for c, cells in enumerate(self.cells) if sum(map(bool, map(test, cells))) > len(cells) / 2]
+
+    def parts(self) -> dict[str, int]:
+        """The columns of whole numbers that are named for a part of the time."""
+        found: dict[str, int] = {}
+        has_extremes = "max" in map(loose, self.header)
+        for column in self.columns(lambda cell: cell.isdecimal() or kind_of(f"2027-{cell}-01")):
+            name = loose(self.header[column].partition("(")[0])
+            for part, pattern in _PART_NAMES.items():
+                if part not in found and re.fullmatch(pattern, name) and not (has_extremes and name == "min"):
+                    if part == "month" and name == "mm" and "hour" in found:
+                        continue
+                    found[part] = column
+                    break
+        return found
+
+
+def join_time_columns(sheet: Sheet, note: Note) -> Sheet:
+    """The sheet itself, unless its time is in parts."""
+    head = sheet.padded_head()
+    named = [number for number, row in enumerate(head) if any(map(_names_time, row)) and not any(map(is_stamp, row))]
+    top = max(named, key=lambda number: sum(map(bool, head[number])), default=None)
+    if top is None or not (merges := _merges(_Sample(head[top], head[top + 1 :]))):
+        return sheet
+    used = sorted(column for merge in merges for column in merge.columns)
+    names = [head[top][column] for column in used]
+    top = next(number for number in named if [head[number][column] for column in used] == names)  # It may repeat.
+    note(f"Took the time from {', '.join(map(repr, names))}.")
+    return Sheet.of_rows(sheet.name, _merged_rows(sheet, top, merges), sheet.separator)
+
+
+def _names_time(cell: str) -> bool:
+    return is_time_name(cell) or bool(re.fullmatch(_PART_NAMES["year"], loose(cell)))
+
+
+def _merges(sample: _Sample) -> list[_Merge]:
+    dated = [
+        column
+        for column, cells in enumerate(sample.cells)
+        if any(map(is_stamp if is_time_name(sample.header[column]) else _is_date, cells))
+    ]
+    if whole := [column for column in sample.columns(shows_time_of_day) if column in dated]:
+        return _with_suffixes(sample, whole[0])
+    parts, clocks = sample.parts(), sample.columns(lambda cell: kind_of(cell) == "clock")
+    merges = _date_from_parts(parts) if not set(dated) & set(sample.columns(is_stamp)) else []
+    if not merges and not dated:
+        return []
+    if clocks:
+        if not merges and dated[0] not in sample.columns(bool):
+            merges = [_Merge(sample.header[dated[0]], dated[:1], _carried_down())]
+        return merges + (_start_and_end(sample, clocks) or _with_suffixes(sample, clocks[0]))
+    if "hour" in parts and (merges or len(set(sample.cells[dated[0]])) < len(sample.cells[0]) * 0.75):
+        merges += _clock_from_parts(sample, parts)
+    return merges
+
+
+def _is_date(cell: str) -> bool:
+    return kind_of(cell) == "date"
+
+
+def _date_from_parts(parts: dict[str, int]) -> list[_Merge]:
+    if {"year", "month", "day"} <= parts.keys():
+        return [_Merge("date", [parts["year"], parts["month"], parts["day"]], _calendar_date)]
+    if {"year", "day_of_year"} <= parts.keys():
+        return [_Merge("date", [parts["year"], parts["day_of_year"]], _ordinal_date)]
+    return []
+
+
+def _calendar_date(year: str, month: str, day: str) -> str:
+    return f"{'20' * (len(year) == 2)}{year}-{month}-{day}" if year.isdecimal() else year
+
+
+def _ordinal_date(year: str, day: str) -> str:
+    if not re.fullmatch(r"[12]\d{3} [0-3]?\d?\d", f"{year} {day}"):
+        return f"{year} {day}".strip()
+    return str(date(int(year), 1, 1) + timedelta(int(day) - 1))
+
+
+def _carried_down() -> Callable[[str], str]:
+    """For a date that is written only on the first row of its day."""
+    latest = ""
+
+    def spell(cell: str) -> str:
+        nonlocal latest
+        latest = cell if is_stamp(cell) else latest
+        return cell or latest
+
+    return spell
+
+
+def _clock_from_parts(sample: _Sample, parts: dict[str, int]) -> list[_Merge]:
+    hour = parts["hour"]
+    numbers = [int(cell) for cell in sample.cells[hour] if cell.isdecimal()]
+    if max(numbers, default=0) <= 25:  # The autumn change gives a day a 25th hour.
+        columns = [hour, *(parts[part] for part in ("minute", "second") if part in parts and "minute" in parts)]
+        return [_Merge(sample.header[hour], columns, _clock)]
+    if all(number <= 2400 and number % 100 < 60 for number in numbers):
+        return [_Merge(sample.header[hour], [hour], lambda cell: cell and _clock(cell[:-2] or "0", cell[-2:]))]
+    return []
+
+
+def _clock(hour: str, minute: str = "0", second: str = "0") -> str:
+    return f"{hour}:{minute:0>2}:{second:0>2}" if hour.isdecimal() else hour
+
+
+def _start_and_end(sample: _Sample, clocks: list[int]) -> list[_Merge]:
+    starts, ends = ([c for c in clocks if words(sample.header[c]) & names] for names in (START_WORDS, END_WORDS))
+    if not starts or not ends or starts[0] == ends[0]:
+        return []
+    return [_Merge("period", [starts[0], ends[0]], lambda start, end: f"{start} - {end}" if end else start)]
+
+
+def _with_suffixes(sample: _Sample, time: int) -> list[_Merge]:
+    """AM and PM, or the zone, in a column of their own."""
+    suffixes = sample.columns(_HALF.fullmatch)[:1] + sample.columns(_ZONE.fullmatch)[:1]
+    if not suffixes or time not in sample.columns(_BARE_CLOCK.search) or words(sample.header[time]) & {"utc", "gmt"}:
+        return []
+    return [_Merge(sample.header[time], [time, *suffixes], lambda *cells: " ".join(cells).strip())]
+
+
+def _merged_rows(sheet: Sheet, top: int, merges: list[_Merge]) -> Iterator[Row]:
+    absorbed = sorted((column for merge in merges for column in merge.columns[1:]), reverse=True)
+    needed = max(column for merge in merges for column in merge.columns) + 1
+    header = sheet.head()[top]
+    for number, (row, _) in enumerate(sheet.rows()):
+        if any(row):
+            row.extend([""] * (needed - len(row)))
+            for name, columns, spell in merges if number >= top else ():
+                cells = [row[column] for column in columns]
+                row[columns[0]] = name if cells[0] == header[columns[0]] else spell(*cells)
+            for column in absorbed:
+                del row[column]
+        yield row
