@@ -30,7 +30,11 @@ def chapters(evaluation: Evaluation) -> list[Chapter]:
     if evaluation.tariff:
         found[1:1] = map(Chapter, evaluation.tariff.listings)
     if model.card.notes:
-        found.insert(1, Chapter(Listing("Notes on the training days", (), (), model.card.notes)))
+        notes = [
+            "These come from the training days alone: any later days here are the last of those.",
+            *model.card.notes,
+        ]
+        found.insert(1, Chapter(Listing("Notes on the training days", (), (), notes)))
     return found
 
 

@@ -64,8 +64,9 @@ def _verdict(scores: IntervalScores) -> str:
     if scores.log_loss_gain is None:
         return f"{lead} beats {best} on log loss, on too few test days to rule out chance."
     low, high = scores.log_loss_gain
-    doubt = "" if low > 0 else ", which may be chance"
-    return f"{lead} beats {best} on log loss by {low:.2f} to {high:.2f} (95% range){doubt}."
+    if low <= 0:
+        return f"{lead} leads {best} on log loss, but that may be chance (95% range {low:.2f} to {high:.2f})."
+    return f"{lead} beats {best} on log loss by {low:.2f} to {high:.2f} (95% range)."
 
 
 def _day(day: OneDay) -> Listing:
@@ -82,12 +83,15 @@ def _day(day: OneDay) -> Listing:
     return Listing(f"Real and predicted intervals on {day.date}", ("", hours.rstrip()), rows)
 
 
-def _failures(scores: list[IntervalScores]) -> Listing:
-    def rise(each: IntervalScores, sensor: str) -> float:
-        return each.log_loss_without[sensor] - each.model.log_loss
+def _rises(scores: list[IntervalScores]) -> dict[str, list[float]]:
+    """What each sensor's failure adds to the log loss at each horizon, worst first."""
+    sensors = scores[0].log_loss_without
+    rises = {name: [each.log_loss_without[name] - each.model.log_loss for each in scores] for name in sensors}
+    return dict(sorted(rises.items(), key=lambda pair: -max(pair[1])))
 
-    sensors = sorted(scores[0].log_loss_without, key=lambda name: -max(rise(each, name) for each in scores))
-    rows = [(name, *(fixed(rise(each, name), "+z.3f") for each in scores)) for name in sensors]
+
+def _failures(scores: list[IntervalScores]) -> Listing:
+    rows = [(name, *(fixed(rise, "+z.3f") for rise in rises)) for name, rises in _rises(scores).items()]
     notes = ["The rise in log loss with the sensor missing throughout the test days."]
     return Listing("If a sensor fails", ("dead sensor", *(ahead(each.horizon_min) for each in scores)), rows, notes)
 
@@ -127,15 +131,12 @@ def _draw_confusion(scores: list[IntervalScores], figure: "Figure") -> None:
 
 
 def _draw_failures(scores: list[IntervalScores], figure: "Figure") -> None:
-    worst = {
-        name: max(e.log_loss_without[name] - e.model.log_loss for e in scores) for name in scores[0].log_loss_without
-    }
-    sensors = sorted(worst, key=worst.__getitem__)[-_MAX_BARS:]
+    rises = _rises(scores)
+    sensors = list(rises)[:_MAX_BARS][::-1]
     figure.set_size_inches(WIDTH, 0.9 + 0.22 * len(sensors))
-    for axes, each in zip(
-        figure.subplots(1, len(scores), sharex=True, sharey=True, squeeze=False)[0], scores, strict=True
-    ):
-        axes.barh(range(len(sensors)), [each.log_loss_without[name] - each.model.log_loss for name in sensors])
+    panels = figure.subplots(1, len(scores), sharex=True, sharey=True, squeeze=False)[0]
+    for index, (axes, each) in enumerate(zip(panels, scores, strict=True)):
+        axes.barh(range(len(sensors)), [rises[name][index] for name in sensors])
         axes.axvline(0, color=GREY, linewidth=0.8)
         axes.set_yticks(range(len(sensors)), [short(name) for name in sensors])
         axes.set(title=ahead(each.horizon_min), xlabel="rise in log loss")

@@ -61,7 +61,7 @@ def _redundant(selection: Selection, table: Table) -> Chapter:
         rows.append((name, found.stand_in, *errors, fixed(found.coverage, ".0%"), _remarks(selection, name)))
     notes = [
         "Errors are root mean squares in the sensor's own units, on held-out days. "
-        "`error` is what a single later day should stay under.",
+        "A single later day should stay under the first.",
         f"They hold for conditions like those of these {selection.days} days: check again in another season.",
     ]
     if selection.days < _ENOUGH_DAYS:
