@@ -83,19 +83,20 @@ def test_a_repeated_weighing_counts_once():
 
 
 def test_the_lstm_is_kept_where_the_sensors_past_matters(hybrid, later):
-    """Validation keeps it, and on new days it leaves half of the trend's error, within an honest band."""
+    """Validation keeps it, and on new days it takes a third off the trend's error, within an honest band."""
     truth = later.columns["weight"][24:]
-    value, low, high = (column[24:] for column in hybrid.predict_table(later)[0].values())
+    value, low, high = (column[24:] for column in hybrid.predict_table(later.select(["ph", "feed"]))[0].values())
     alone = hybrid.predict_table(later.select([]))[0]["weight"][24:]
 
     assert "and an LSTM on ph, feed" in hybrid.card.notes[0]
     assert hybrid.card.scores[0].loss < hybrid.card.scores[0].baselines["trend"]
-    assert np.abs(value - truth).mean() < 0.6 * np.abs(alone - truth).mean()
+    assert np.abs(value - truth).mean() < 2 / 3 * np.abs(alone - truth).mean()
     assert 0.7 < np.mean((low <= truth) & (truth <= high)) < 0.97
 
 
 def test_a_gap_or_a_dead_sensor_falls_back_to_the_trend(hybrid, later):
     """No window spans a gap: the answer is the trend with a wider band, and names what is missing."""
+    later = later.select(["ph", "feed"])
     gapped = later.rows(np.abs(later.times - later.times[-1] + 5 * HOUR) > 2 * HOUR)
     whole, gap, dead = (hybrid.predict_latest(table)[0] for table in (later, gapped, later.select(["ph"])))
     narrow, wide = whole["values"]["weight"], dead["values"]["weight"]
@@ -105,12 +106,13 @@ def test_a_gap_or_a_dead_sensor_falls_back_to_the_trend(hybrid, later):
     assert wide["high"] - wide["low"] > narrow["high"] - narrow["low"]
 
 
-def test_live_and_table_agree_and_neither_reads_the_target(hybrid, later):
-    """A live prediction from the lookback alone, with no weights, equals that row of the whole table's."""
+def test_live_and_table_agree_and_neither_reads_the_present_weight(hybrid, later):
+    """A live prediction from the lookback alone, with another weight at its own row, equals the whole table's."""
     values = hybrid.predict_table(later)[0]["weight"]
 
     for row in range(0, len(later), 23):
-        recent = later.between(later.times[row] - hybrid.card.lookback, later.times[row] + 1).select(["ph", "feed"])
+        recent = later.between(later.times[row] - hybrid.card.lookback, later.times[row] + 1)
+        recent = changed(recent, weight=np.append(recent.columns["weight"][:-1], 70))
         assert hybrid.predict_latest(recent)[0]["values"]["weight"]["value"] == pytest.approx(values[row], abs=1e-4)
 
 
@@ -126,10 +128,10 @@ def test_windows_are_scaled_means_without_wild_readings():
 
 
 def test_a_restocking_starts_a_new_batch():
-    """After a harvest the estimate starts from the new stock, at the pace of the earlier batches."""
+    """After a harvest the estimate starts from the new stock, at the fading pace of the earlier batches."""
     model = train(pond(200, lambda times: growth(times % (14 * WEEK))), method="trend")
 
-    assert at(model, 196 + 21)["value"] == pytest.approx(growth(21 * DAY), rel=0.05)
+    assert at(model, 196 + 21)["value"] == pytest.approx(growth(21 * DAY), rel=0.08)
     assert "new batch" in model.card.notes[0]
 
 
@@ -155,7 +157,7 @@ def test_time_beyond_validation_or_unknown_is_flagged():
     model = train(pond(70), method="trend")
 
     assert [model.predict({}, time=day * DAY).flags for day in (75, 300)] == [(), ("extrapolating",)]
-    assert at(model, 300)["value"] == at(model, 3000)["value"]
+    assert at(model, 2000)["value"] == pytest.approx(at(model, 3000)["value"], rel=1e-4)
     assert model.predict({}).flags == ("clock",)
     assert model.predict({})["values"]["weight"]["value"] == at(model, 70)["value"]
 
@@ -193,6 +195,62 @@ def test_it_is_deterministic_and_survives_its_file(hybrid, later, tmp_path):
         kinds.load(path)
 
 
+def after_weighing(model, day, weighings):
+    """The prediction on that day, given weighings by day."""
+    table = Table(np.array([*weighings, day]) * float(DAY), {"weight": np.array([*weighings.values(), np.nan])})
+    return model.predict_latest(table)[0]
+
+
+def test_a_new_weighing_is_followed_without_training():
+    """The estimate starts again from it, grows on with a narrow band, and is no longer flagged as stale."""
+    model = train(pond(70), method="trend")
+    just_after, week_after = (after_weighing(model, day, {150: 500}) for day in (150.001, 157))
+    unweighed, weighed = at(model, 157), week_after["values"]["weight"]
+
+    assert just_after["values"]["weight"]["value"] == pytest.approx(500, abs=0.1)
+    assert weighed["value"] == pytest.approx((500 ** (1 / 3) + 7 * 0.05) ** 3, rel=0.02)
+    assert weighed["high"] - weighed["low"] < (unweighed["high"] - unweighed["low"]) / 3
+    assert week_after.flags == ()
+
+
+@pytest.mark.parametrize("slip", [0, 19, 1900])
+def test_a_surprising_weighing_waits_for_the_next(slip):
+    """A slip is flagged and not followed, the weighing after it is, and so is a restocking that repeats."""
+    model = train(pond(70), method="trend")
+    doubted = after_weighing(model, 78, {77: slip})
+
+    assert (doubted["values"]["weight"], doubted.flags) == (at(model, 78), ("extrapolating",))
+    assert after_weighing(model, 85, {77: slip, 84: 200}) == after_weighing(model, 85, {84: 200})
+    assert after_weighing(model, 84.001, {77: 19, 84: 25})["values"]["weight"]["value"] == pytest.approx(25, abs=0.1)
+
+
+def test_a_held_weighing_anchors_once():
+    """A register that repeats the last weight, known to training or not, doesn't hold the estimate back."""
+    table = pond(70)
+    model, last = train(table, method="trend"), table.columns["weight"][-1]
+
+    assert after_weighing(model, 80, dict.fromkeys(range(71, 80), last))["values"]["weight"] == at(model, 80)
+    assert after_weighing(model, 80, dict.fromkeys(range(72, 80), 180)) == after_weighing(model, 80, {72: 180})
+
+
+def test_the_lstm_and_a_new_weighing_add_up(hybrid, later):
+    """A weighing passes on a shift of the level, but not the part that the feed explained."""
+    truth = later.columns["weight"] + 15
+    table = changed(later, weight=np.where(later.times % DAY == 12 * HOUR, truth, np.nan))
+
+    errors = np.abs(hybrid.predict_table(table)[0]["weight"] - truth)[48:]
+    without_feed = np.abs(hybrid.predict_table(table.select(["weight"]))[0]["weight"] - truth)[48:]
+
+    assert errors.mean() < 0.75 * without_feed.mean() < 3
+
+
+def test_noise_around_a_mean_is_not_followed():
+    """Where the last value foretells nothing, a new one moves nothing."""
+    model = train(pond(140, lambda times: 50 + 5 * (-1) ** (times // WEEK)), method="trend")
+
+    assert after_weighing(model, 148, {147: 60})["values"]["weight"] == at(model, 148)
+
+
 def test_only_a_new_weighing_is_scored():
     """The weighing that training ended on would flatter the last-value baseline."""
     table = pond(70)
@@ -204,6 +262,7 @@ def test_only_a_new_weighing_is_scored():
     assert verdict.loss < 0.03 < verdict.baseline_loss
     assert model.judge(prediction, {}, {"weight": last}) is None
     assert model.judge(prediction, {}, {"weight": None}) is None
+    assert model.judge(after_weighing(model, 77.001, {77: 190}), {}, {"weight": 190}) is None
 
 
 @pytest.mark.parametrize(("weight", "count"), [(growth, "are 3"), (lambda times: times * np.nan, "are 0")])

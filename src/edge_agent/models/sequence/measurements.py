@@ -44,15 +44,21 @@ def last_of_each(times: Floats, seconds: float) -> Ints:
     return np.flatnonzero(np.diff(times // seconds, append=np.inf))
 
 
-def extract(times: Floats, column: Floats, sampling: float) -> tuple[Measurements, int]:
-    """The measurements, at most one per `sampling`, and the number left out as slips.
+def fresh_rows(times: Floats, column: Floats) -> Ints:
+    """The rows that bring a measurement. An unchanged value does only after hours of absence, which no dropout is."""
+    # An exact comparison is far quicker than `differs`, and thins out the held values first.
+    repeats = np.append(False, column[1:] == column[:-1])[: len(column)]
+    present = np.flatnonzero(np.isfinite(column))
+    new = np.flatnonzero(~repeats[present])
+    rows, before = present[new], present[new - 1]
+    returns = (before < rows - 1) & (times[rows] - times[before] > _DROPOUT)
+    return np.asarray(rows[(new == 0) | returns | differs(column[rows], column[before])])
 
-    An unchanged value counts again only after it has been absent for hours, which a dropout is not.
-    """
-    present = np.isfinite(column)
-    returns = changes(column)[present] & (np.diff(times[present], prepend=-np.inf) > _DROPOUT)
-    new = changes(column[present]) | returns
-    times, values = times[present][new], column[present][new]
+
+def extract(times: Floats, column: Floats, sampling: float) -> tuple[Measurements, int]:
+    """The measurements, at most one per `sampling`, and the number left out as slips."""
+    rows = fresh_rows(times, column)
+    times, values = times[rows], column[rows]
     kept = last_of_each(times, sampling)
     slips = _slips(times[kept], values[kept])
     times, values = times[kept[~slips]], values[kept[~slips]]

@@ -1,6 +1,7 @@
-"""A trained sequence model. It never reads its targets: a new measurement counts from the next training."""
+"""A trained sequence model. It starts from the latest measurement before each time, seen in training or not."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -9,14 +10,15 @@ from pydantic import Field
 
 from edge_agent.models.base import Arrays, Card, Listing, Model, Prediction, Readings, Verdict
 from edge_agent.models.estimates import Bands, is_outside, latest_readings, stored
-from edge_agent.models.sequence import lstm
+from edge_agent.models.sequence import anchors, lstm
+from edge_agent.models.sequence.anchors import Anchors
 from edge_agent.models.sequence.estimator import Estimator, Network
 from edge_agent.models.sequence.measurements import differs
 from edge_agent.models.sequence.trend import Trend
 from edge_agent.models.sequence.windows import Windowing
 from edge_agent.payloads import Flag
 from edge_agent.settings import Section, validate
-from edge_agent.table import Table
+from edge_agent.table import Floats, Table
 from edge_agent.times import DAY, format_duration, format_time
 
 NotNegative = Annotated[float, Field(ge=0)]
@@ -27,6 +29,8 @@ class Facts(Section):
 
     shape: str
     last_value: float
+    follows: bool
+    """Whether a new measurement moves the estimate. It doesn't where the mean foretold better than the last value."""
     curves: dict[str, list[float]]
 
 
@@ -47,6 +51,12 @@ class _StoredNetwork(Section):
     narrowing: NotNegative
 
 
+@dataclass(frozen=True, slots=True)
+class _Estimate(Prediction):
+    last_values: Mapping[str, float] = field(default_factory=dict)
+    """The latest measurement of each target that it knew."""
+
+
 class SequenceModel(Model):
     def __init__(self, card: Card, estimators: Mapping[str, Estimator], facts: Mapping[str, Facts]) -> None:
         self.card = card
@@ -57,42 +67,57 @@ class SequenceModel(Model):
     def predict_latest(self, recent: Table, *, clock_trusted: bool = True) -> list[Prediction]:
         readings = latest_readings(recent, self.card.inputs)
         missing = set(self.card.inputs) - set(readings)
-        flags: list[Flag] = [*self.card.flags] if clock_trusted else [*self.card.flags, "clock"]
-        now, answers, outside = recent.times[-1:], [], False
-        for estimator in self.estimators.values():
-            trend, network, corrections = *estimator, None
+        now, answers, last_values, outside = recent.times[-1:], [], {}, False
+        for name, estimator in self.estimators.items():
+            trend, network = estimator
             if network:
-                scales = network.windowing.scales
-                window = network.windowing.cut(recent, now)
-                missing.update(name for name, samples in zip(scales, window.T, strict=True) if np.isnan(samples).any())
-                outside |= is_outside(readings, {name: (each.lowest, each.highest) for name, each in scales.items()})
-                corrections = network.read(window)
-            if clock_trusted:
-                outside |= not trend.times[0] <= now[0] <= trend.times[-1] + trend.checked
-                answers.append(estimator.bands(now, self.card.horizons, corrections))
-            else:
+                scales, window = network.windowing.scales, network.windowing.cut(recent, now)
+                missing.update(each for each, samples in zip(scales, window.T, strict=True) if np.isnan(samples).any())
+                outside |= is_outside(readings, {key: (each.lowest, each.highest) for key, each in scales.items()})
+            last_time, last_values[name] = trend.times[-1], self.facts[name].last_value
+            if not clock_trusted:
+                corrections = network(recent, now) if network else None
                 answers.append(_at_unknown_time(estimator, self.card.horizons, corrections))
+                continue
+            found = self._anchors(name, recent, now)
+            if np.isfinite(found.times[0]):
+                last_time, last_values[name] = found.times[0], float(found.values[0])
+            outside |= found.doubted[0] or not trend.times[0] <= now[0] <= last_time + trend.checked
+            answers.append(self._estimate(name, recent, now, found))
+        flags: list[Flag] = [*self.card.flags] if clock_trusted else [*self.card.flags, "clock"]
         if outside:
             flags.append("extrapolating")
-        by_horizon = np.transpose(answers, (3, 1, 2, 0))
         blind = bool(self.card.inputs) and not readings
         return [
-            Prediction(horizon, Bands(*parts).payload(self.card), sorted(missing), tuple(flags), blind)
-            for horizon, parts in zip(self.card.horizons, by_horizon, strict=True)
+            _Estimate(horizon, bands.payload(self.card), sorted(missing), tuple(flags), blind, last_values)
+            for horizon, bands in self._by_horizon(answers).items()
         ]
 
     def predict_table(self, table: Table) -> dict[int, dict[str, NDArray[Any]]]:
-        answers = [estimator.predict(table, table.times, self.card.horizons) for estimator in self.estimators.values()]
-        by_horizon = zip(self.card.horizons, np.transpose(answers, (3, 1, 2, 0)), strict=True)
-        return {horizon: Bands(*parts).columns(self.card.targets) for horizon, parts in by_horizon}
+        answers = [
+            self._estimate(name, table, table.times, self._anchors(name, table, table.times)) for name in self.facts
+        ]
+        return {horizon: bands.columns(self.card.targets) for horizon, bands in self._by_horizon(answers).items()}
+
+    def _anchors(self, name: str, table: Table, times: Floats) -> Anchors:
+        trend = self.estimators[name].trend
+        return anchors.find(trend, self.facts[name].last_value, table.times, table.column(name), times)
+
+    def _estimate(self, name: str, table: Table, times: Floats, found: Anchors) -> Bands:
+        followed = found if self.facts[name].follows else None
+        return self.estimators[name].predict(table, times, self.card.horizons, followed)
+
+    def _by_horizon(self, by_target: Sequence[Bands]) -> dict[int, Bands]:
+        by_horizon = zip(self.card.horizons, np.transpose(by_target, (3, 1, 2, 0)), strict=True)
+        return {horizon: Bands(*parts) for horizon, parts in by_horizon}
 
     def judge(self, prediction: Prediction, made_with: Readings, truth: Readings) -> Verdict | None:
-        """The error as a share of the measurement. The one that training ended on is no news, however often sent."""
+        """The error as a share of the measurement. The one that it already knew is no news, however often sent."""
         errors = []
-        for name, facts in self.facts.items():
-            if (actual := truth.get(name)) is not None and differs(actual, facts.last_value):
-                size = max(abs(actual), abs(facts.last_value))
-                guesses = prediction["values"][name]["value"], facts.last_value
+        for name, last_value in prediction.last_values.items() if isinstance(prediction, _Estimate) else ():
+            if (actual := truth.get(name)) is not None and differs(actual, last_value):
+                size = max(abs(actual), abs(last_value))
+                guesses = prediction["values"][name]["value"], last_value
                 errors.append([abs(guess - actual) / size for guess in guesses])
         if not errors:
             return None

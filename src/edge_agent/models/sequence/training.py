@@ -10,13 +10,14 @@ from edge_agent.models import estimates
 from edge_agent.models.base import Card, Score
 from edge_agent.models.kinds import Context, NotEnoughData
 from edge_agent.models.sequence import measurements, trend
+from edge_agent.models.sequence.anchors import REMEMBERED
 from edge_agent.models.sequence.contest import Contest, Trial
 from edge_agent.models.sequence.estimator import Estimator
 from edge_agent.models.sequence.measurements import Measurements
 from edge_agent.models.sequence.model import Facts, SequenceModel
 from edge_agent.models.sequence.recipe import SequenceRecipe
 from edge_agent.table import Floats, Mask, Table
-from edge_agent.times import DAY, format_duration, format_time
+from edge_agent.times import DAY, MINUTE, format_duration, format_time
 
 FEWEST_MEASUREMENTS = 4
 
@@ -61,7 +62,7 @@ def train(table: Table, recipe: SequenceRecipe, context: Context) -> SequenceMod
         inputs=tuple(dict.fromkeys(name for windowing in windowings for name in windowing.scales)),
         horizons=horizons,
         zone=table.zone,
-        lookback=max((windowing.seconds for windowing in windowings), default=0),
+        lookback=REMEMBERED + max((horizons[0] * MINUTE + windowing.seconds for windowing in windowings), default=0),
         units={name: table.units[name] for name in recipe.target if name in table.units},
         flags=("provisional",) if min(map(len, measured)) < _PROVISIONAL_MEASUREMENTS else (),
         trained_from=min(float(times[0]) for times in measured),
@@ -176,7 +177,8 @@ def _train_target(name: str, known: Measurements, split: _Split, contest: Contes
     errors = ", ".join(f"{rival} {_error(contest, other, split.validation):.3g}" for rival, other in checks.items())
     notes = [f"{name}: {_verdict(contest, trial, kept, shape.name)}", f"{name}, validation MAE: {errors}."]
     curves = trial.curves if trial else {}
-    return _Outcome(estimator, Facts(shape=shape.name, last_value=known.values[-1], curves=curves), scores, notes)
+    facts = Facts(shape=shape.name, last_value=known.values[-1], follows=shape != trend.MEAN, curves=curves)
+    return _Outcome(estimator, facts, scores, notes)
 
 
 def _error(contest: Contest, estimator: Estimator, part: Measurements, index: int = 0) -> float:
@@ -195,7 +197,7 @@ def _verdict(contest: Contest, trial: Trial | None, kept: bool, shape: str) -> s
     if kept:
         return f"kept the trend ({shape}) and an {lstm}, because it clearly lowered the validation error."
     if trial:
-        reason = f"an {lstm} did not clearly lower the validation error"
+        reason = f"an {lstm} did not clearly lower the validation error, beyond what chance or a constant shift does"
     elif contest.recipe.method == "trend":
         reason = "that was the method asked for"
     elif contest.sensors:

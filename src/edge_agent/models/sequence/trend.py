@@ -15,6 +15,8 @@ _LEAST_BAND = 0.002
 _LEAST_WIDENING = 0.3
 """Growth can speed up or slow down by this share, however steady it has been."""
 _SPANS_FOLLOWED = 2
+_SOON = 1 / 3
+"""As a share of the span fitted. Errors far beyond it are large for every shape, and would leave the choice to luck."""
 
 
 class Shape(NamedTuple):
@@ -51,7 +53,7 @@ class Trend(NamedTuple):
     slope: float
     """Per second, after the last measurement."""
     reach: float
-    """For how many seconds the slope is followed. Nothing grows for ever."""
+    """The seconds in which the slope fades to 1/e. Nothing grows for ever."""
     floor: float
     band: float = 0.0
     """Half the band at the last measurement."""
@@ -61,17 +63,26 @@ class Trend(NamedTuple):
     """The most seconds ahead that validation looked."""
 
     def level(self, times: Floats) -> Floats:
-        ahead: Floats = (times - self.times[-1]).clip(0, self.reach)
-        return np.interp(times, self.times, self.levels) + self.slope * ahead
+        return np.interp(times, self.times, self.levels) + self.rise(times - self.times[-1])
+
+    def rise(self, seconds: Floats) -> Floats:
+        """How far the level moves in the time after a measurement."""
+        return np.asarray(-self.slope * self.reach * np.expm1(-seconds.clip(0) / self.reach))
 
     def at(self, times: Floats) -> Floats:
         return np.maximum(self.level(times) ** self.root, self.floor)
 
     def bands(self, times: Floats) -> Floats:
         """Three rows: the value, and the low and high ends of its band."""
-        half = self.band + self.widening * np.abs(times - times.clip(self.times[0], self.times[-1]))
-        levels: Floats = self.level(times) + half * [[0], [-1], [1]]
-        return np.maximum(levels**self.root, self.floor)
+        return self._around(self.level(times), np.abs(times - times.clip(self.times[0], self.times[-1])))
+
+    def bands_from(self, measured_at: Floats, measured: Floats, times: Floats) -> Floats:
+        """The same, where each time starts afresh from a measurement of its own."""
+        return self._around(_rooted(measured, self.root) + self.rise(times - measured_at), times - measured_at)
+
+    def _around(self, levels: Floats, seconds_unmeasured: Floats) -> Floats:
+        half = self.band + self.widening * seconds_unmeasured
+        return np.asarray(np.maximum((levels + half * [[0], [-1], [1]]) ** self.root, self.floor))
 
 
 def fit(shape: Shape, known: Measurements) -> Trend:
@@ -96,24 +107,27 @@ class _Replay(NamedTuple):
     seconds_ahead: Floats
     predicted: Floats
     actual: Floats
+    say: Floats
+    """Its weight in the choice of a shape: the same for each date, shared among the measurements soon after it."""
 
 
 def choose(shapes: Sequence[Shape], known: Measurements) -> tuple[Shape, Trend]:
     """The shape with the least error when replayed, and its trend, with a band from those errors."""
     replays = [_replay(shape, known) for shape in shapes]
-    best = int(np.argmin([np.abs(replay.predicted - replay.actual).sum() for replay in replays]))
+    best = int(np.argmin([np.abs(replay.predicted - replay.actual) @ replay.say for replay in replays]))
     return shapes[best], _with_band(fit(shapes[best], known), replays[best])
 
 
 def _replay(shape: Shape, known: Measurements) -> _Replay:
     origins = np.flatnonzero(np.diff(known.batches) == 0) + 1
     origins = origins[len(origins) // 3 :]
-    parts = [np.empty((3, 0))]
+    parts = [np.empty((4, 0))]
     for origin in origins[evenly(len(origins), _ORIGINS)]:
         end = known.batches.searchsorted(known.batches[origin], side="right")
         later = known.part(origin + evenly(end - origin, _CHECKS_PER_ORIGIN))
-        predicted = fit(shape, known.part(slice(origin))).at(later.times)
-        parts.append(np.array([later.times - known.times[origin - 1], predicted, later.values]))
+        earlier, ahead = known.part(slice(origin)), later.times - known.times[origin - 1]
+        soon = ahead <= max(ahead[0], _SOON * earlier.span())
+        parts.append(np.array([ahead, fit(shape, earlier).at(later.times), later.values, soon / soon.sum()]))
     return _Replay(*np.hstack(parts))
 
 
