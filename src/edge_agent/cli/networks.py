@@ -48,11 +48,11 @@ def query_command(path: Path, target: str, evidence: tuple[str, ...], horizon: i
         return
 
     from edge_agent.models.base import Listing
-    from edge_agent.models.risk.model import describe_caveats
+    from edge_agent.models.risk.exchange import read_caveats
 
     given = f" given {', '.join(f'{node}={state}' for node, state in known.items())}" if known else ""
     rows = [(state, f"{probability:.4g}") for state, probability in posterior.items()]
-    show([Listing(f"{target}{given}", ("state", "probability"), rows), *describe_caveats(path)])
+    show([Listing(f"{target}{given}", ("state", "probability"), rows), *read_caveats(path)])
 
 
 @click.command("refine")

@@ -118,6 +118,14 @@ class Window(Section):
         return (self.last or _YEAR) + lag + _SLACK
 
     @property
+    def extent(self) -> tuple[float, float]:
+        """The lowest and highest summary that any readings could give."""
+        if self.measure in ("hours", "hours_per_day"):
+            seconds = DAY if self.measure == "hours_per_day" else self.last or _YEAR
+            return 0, round(seconds * self._share_of_day / HOUR, _DECIMALS)
+        return 0 if self.measure == "degree_days" else -np.inf, np.inf
+
+    @property
     def _in_local_days(self) -> bool:
         return bool(self.season) or self.measure.startswith("mean_daily")
 

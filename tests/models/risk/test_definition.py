@@ -167,3 +167,57 @@ def test_refining_refuses_what_it_cannot_use(write, tmp_path, cases, out, messag
     assert message in result.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["blight.toml", "cases.csv"]
     assert (tmp_path / "blight.toml").read_text() == BLIGHT
+
+
+MILDEW = """
+[nodes.damp]
+states = ["low", "high"]
+prior = { high = 0.25 }
+edges = 6
+window = { sensor = "humidity", measure = "hours_per_day", at_least = 90, last = "7d" }
+
+[nodes.variety]
+states = ["hardy", "tender"]
+prior = { hardy = 0.4 }
+
+[nodes.mildew]
+states = ["no", "yes"]
+parents = ["damp", "variety"]
+table."low, hardy" = { yes = 0 }
+table."low, tender" = { yes = 0 }
+table."high, hardy" = { yes = 0 }
+table."high, tender" = { yes = 1 }
+"""
+
+
+def test_a_single_edge_needs_no_brackets(write):
+    """It divides readings as a list of one does."""
+    assert query(write(MILDEW), "mildew", {"damp": 6})["yes"] == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize(
+    ("right", "slip", "message"),
+    [
+        ("edges = 6", "edges = 42", "nodes.damp: Its window gives from 0 to 24, so a state can't occur"),
+        ("edges = 6", "edges = 0", "a state can't occur"),
+        ('"7d"', '"7d", time_of_day = ["01:00", "05:00"]', "from 0 to 4,"),
+        ("0.25", '"25%"', "without quotes or %"),
+        ('["damp", "variety"]', '["variety", "damp"]', "in the order of `parents`: variety, damp"),
+        ('["damp", "variety"]', '["damp"]', "or correct `parents`"),
+    ],
+)
+def test_slips_in_edges_and_rows_are_named(write, right, slip, message):
+    """Hours a week given as hours a day would otherwise never raise the risk."""
+    with pytest.raises(UserError, match=message):
+        query(write(MILDEW.replace(right, slip)), "mildew")
+
+
+def test_a_refined_network_keeps_its_caveats(write, tmp_path):
+    """`query` says that the numbers are illustrative, and shows the disputes, for the model file too."""
+    cases, out = write("rain,blight\nwet,yes\ndry,no\n", "cases.csv"), tmp_path / "refined.npz"
+    assert invoke("refine", write(dispute("{ linked = 0.9 }")), cases, "--out", out).exit_code == 0
+
+    printed = invoke("query", out, "--target", "blight").stdout
+
+    assert "illustrative" in printed
+    assert "Conflict between the experts" in printed

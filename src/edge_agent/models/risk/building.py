@@ -1,6 +1,7 @@
 """From a network's definition to its tables."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +10,13 @@ from edge_agent.bayes.network import Floats
 from edge_agent.errors import UserError, did_you_mean
 from edge_agent.models.risk.definition import Definition, Dispute, Node, NoisyOr
 from edge_agent.models.risk.disputes import UNDECIDED, arc, settle
+from edge_agent.settings import read_toml, validate
+
+
+def read_definition(path: Path) -> tuple[Definition, NamedNetwork]:
+    definition = validate(Definition, read_toml(path), source=path)
+    with located(path):
+        return definition, build(definition)
 
 
 def build(definition: Definition) -> NamedNetwork:
@@ -61,14 +69,22 @@ def _written_table(node: Node, family: Sequence[Variable]) -> Floats:
     table = np.full(shape(family), np.nan)
     for key, row in (node.table or {}).items():
         with located(f'nodes.{own.name}.table."{key}"'):
-            states = [state.strip() for state in key.split(",")] if len(parents) > 1 else [key]
-            if len(states) != len(parents):
-                raise UserError(f"List a state for each of {', '.join(own.parents)}, with commas between them.")
-            index = tuple(parent.code(state) for parent, state in zip(parents, states, strict=True))
+            index = _row_index(key, parents)
             if not np.isnan(table[index]).all():
                 raise UserError("This row was already given. Remove one of the two.")
             table[index] = _row(row, own)
     return table
+
+
+def _row_index(key: str, parents: Sequence[Variable]) -> tuple[int, ...]:
+    states = [key] if len(parents) == 1 and key in parents[0].states else [state.strip() for state in key.split(",")]
+    names = ", ".join(parent.name for parent in parents)
+    if len(states) != len(parents):
+        raise UserError(f"List a state for each of {names}, with commas between them, or correct `parents`.")
+    pairs = list(zip(parents, states, strict=True))
+    if any(state not in own.states and any(state in other.states for other in parents) for own, state in pairs):
+        raise UserError(f"List the states in the order of `parents`: {names}.")
+    return tuple(parent.code(state) for parent, state in pairs)
 
 
 def _row(probabilities: Mapping[str, float], variable: Variable) -> Floats:

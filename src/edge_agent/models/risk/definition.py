@@ -25,6 +25,8 @@ WORDS = {
 
 def _one_answer(answer: object) -> float:
     if isinstance(answer, str):
+        if any(map(str.isdigit, answer)):
+            raise UserError(f"{answer!r} is text. Write a number from 0 to 1 without quotes or %, such as 0.25.")
         if (word := answer.strip().lower()) not in WORDS:
             raise UserError(f"{answer!r} is neither a number nor a word of the scale. {did_you_mean(word, WORDS)}")
         return WORDS[word]
@@ -74,7 +76,7 @@ class Node(Section):
     """A row for each combination of the parents' states, which its key lists with commas."""
     noisy_or: NoisyOr | None = None
     """Instead of a table."""
-    edges: tuple[float, ...] | None = None
+    edges: Annotated[tuple[float, ...], OneOrMore] | None = None
     """The boundaries between the states of a measured node. A state includes its lower edge."""
     window: Window | None = None
     """How the node is measured."""
@@ -98,6 +100,9 @@ class Node(Section):
             edges = self.edges or ()
             if len(edges) != len(self.states) - 1 or any(low >= high for low, high in pairwise(edges)):
                 raise UserError(f"Give {len(self.states) - 1} ascending `edges` between the {len(self.states)} states.")
+            if self.window and not (self.window.extent[0] < edges[0] and edges[-1] <= self.window.extent[1]):
+                low, high = self.window.extent
+                raise UserError(f"Its window gives from {low:g} to {high:g}, so a state can't occur. Correct `edges`.")
         return self
 
 

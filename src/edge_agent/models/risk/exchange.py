@@ -5,12 +5,16 @@ import zlib
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge_agent.atomic import replacing
 from edge_agent.bayes import bif, xmlbif
 from edge_agent.bayes.named import NamedNetwork, Variable, located
 from edge_agent.errors import UserError
 from edge_agent.times import MINUTE, format_duration
+
+if TYPE_CHECKING:
+    from edge_agent.models.base import Listing
 
 MAX_BYTES = 32_000_000
 """Unpacked. The largest of the classic networks take about a fifth of this."""
@@ -31,10 +35,23 @@ def read_network(path: Path, horizon: int | None = None) -> NamedNetwork:
             is_xml = _plain_name(path).endswith(_XML_SUFFIXES) or data.lstrip().startswith(b"<")
             return xmlbif.parse(data) if is_xml else bif.parse(_text(data))
     if path.suffix.lower() == ".toml":
-        from edge_agent.models.risk.model import read_definition
+        from edge_agent.models.risk.building import read_definition
 
         return read_definition(path)[1]
     return _network_of_model(path, horizon)
+
+
+def read_caveats(path: Path) -> "list[Listing]":
+    """What to print beside an answer from this file."""
+    from edge_agent.models import kinds
+    from edge_agent.models.risk.building import read_definition
+    from edge_agent.models.risk.describing import describe_caveats
+    from edge_agent.models.risk.model import RiskModel
+
+    if path.suffix.lower() == ".toml":
+        return describe_caveats(read_definition(path)[0])
+    model = None if is_interchange(path) else kinds.load(path)
+    return describe_caveats(model.definition) if isinstance(model, RiskModel) else []
 
 
 def write_network(named: NamedNetwork, path: Path) -> None:

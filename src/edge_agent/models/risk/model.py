@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from itertools import product
 from math import isnan
 from pathlib import Path
 from typing import Any, Self
@@ -17,16 +16,13 @@ from edge_agent.errors import UserError, did_you_mean
 from edge_agent.features.windows import LiveWindow, Window
 from edge_agent.models.base import Arrays, Card, Listing, Model, Prediction
 from edge_agent.models.recipe import Recipe
-from edge_agent.models.risk.building import build
+from edge_agent.models.risk.building import build, read_definition
 from edge_agent.models.risk.definition import Definition
-from edge_agent.models.risk.disputes import settle
+from edge_agent.models.risk.describing import ILLUSTRATIVE, describe_network
 from edge_agent.models.risk.recipe import RiskRecipe
 from edge_agent.payloads import Flag, RiskValues
-from edge_agent.settings import read_toml, validate
+from edge_agent.settings import validate
 from edge_agent.table import Table
-
-_ROWS_SHOWN = 64
-_ILLUSTRATIVE = "The probabilities are illustrative. Replace them before anyone acts on them."
 
 
 class RiskModel(Model):
@@ -117,28 +113,7 @@ class RiskModel(Model):
             raise UserError(f"The network is too densely connected: {error}. Remove some arcs.") from None
 
     def describe(self) -> list[Listing]:
-        nodes = [
-            (own.name, ", ".join(own.states), ", ".join(own.parents), ", ".join(f"{e:g}" for e in own.edges or ()))
-            for own in self.named.variables
-        ]
-        windows = [
-            (self.named.variables[node].name, window.sensor, window.describe())
-            for node, window in self._windows.items()
-        ]
-        return [
-            Listing(self.definition.title or "Network", ("node", "states", "parents", "edges"), nodes),
-            *([Listing("Windows", ("node", "sensor", "measure"), windows)] if windows else []),
-            *_describe_disputes(self.definition),
-            *(self._describe_table(node) for node in range(len(nodes))),
-        ]
-
-    def _describe_table(self, node: int) -> Listing:
-        own, network = self.named.variables[node], self.named.network
-        rows = network.tables[node].reshape(-1, len(own.states))
-        given = product(*(self.named.variables[parent].states for parent in network.parents[node]))
-        shown = [(*states, *row) for states, row in zip(given, rows[:_ROWS_SHOWN].tolist(), strict=False)]
-        notes = [f"And {len(rows) - len(shown):,} more rows; `edge-agent bif` prints all."] * (len(rows) > len(shown))
-        return Listing(f"Probabilities of {own.name}", (*own.parents, *own.states), shown, notes)
+        return describe_network(self.definition, self.named, self._windows)
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         tables = {f"table{node}": table for node, table in enumerate(self.named.network.tables)}
@@ -157,34 +132,10 @@ def _choices(definition: Definition) -> dict[str, tuple[str, ...]]:
     return {name: definition.sensors.get(name, (name,)) for name in names}
 
 
-def _describe_disputes(definition: Definition) -> list[Listing]:
-    listings = []
-    for dispute in definition.disputes:
-        masses, conflict, verdict = settle(dispute)
-        title = f"Dispute between {' and '.join(dispute.between)}, by {dispute.rule.title()}'s rule"
-        notes = [f"Conflict between the experts: {conflict:.4g}. Verdict: {verdict}."]
-        listings.append(Listing(title, ("answer", "belief"), [(a, f"{m:.4g}") for a, m in masses.items()], notes))
-    return listings
-
-
-def describe_caveats(path: Path) -> list[Listing]:
-    """What the reader of an answer from this file should know: disputed arcs, and illustrative probabilities."""
-    if path.suffix.lower() != ".toml":
-        return []
-    definition, _ = read_definition(path)
-    return [*_describe_disputes(definition), *[Listing(_ILLUSTRATIVE, (), ())] * definition.illustrative]
-
-
-def read_definition(path: Path) -> tuple[Definition, NamedNetwork]:
-    definition = validate(Definition, read_toml(path), source=path)
-    with located(path):
-        return definition, build(definition)
-
-
 def read(path: Path) -> RiskModel:
     definition, named = read_definition(path)
     flags: tuple[Flag, ...] = ("illustrative",) if definition.illustrative else ()
-    notes = (_ILLUSTRATIVE,) if flags else ()
+    notes = (ILLUSTRATIVE,) if flags else ()
     card = Card(kind="risk", targets=(), inputs=(), horizons=(0,), zone="UTC", flags=flags, notes=notes)
     with located(path):
         return RiskModel(definition, named, card)
