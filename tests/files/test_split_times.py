@@ -31,6 +31,7 @@ def assert_same(table, times=TIMES):
         ("Site 4\nDay,Month,Year,Hour,Minute", "{t:%d,%b,%y,%H,%M}"),
         ("Jahr,Monat,Tag,Uhrzeit", "{t:%Y,%m,%d,%H:%M}"),
         ("YEAR,DOY,HHMM", "{t:%Y,%j},{t.hour}00"),
+        ("year,month,day,hour", "{t:%Y.0,%m.0,%d.0,%H.0}"),
         ("Fecha,Hora", "{s:%d/%m/%Y},{n}"),
         ("# YYYYMMDD,HH", "{s:%Y%m%d},{n:4}"),
         ("Date,Time,AM/PM", "{t:%F,%I:%M,%p}"),

@@ -50,7 +50,8 @@ def _refuse_half_swapped(days: Floats, error: RowError) -> None:
     steps, swapped_steps = np.diff(dates).astype(np.int64), np.diff(swapped).astype(np.int64)
     leaps = np.abs(steps) > 20
     back_and_forth = (steps > 0).any() and (steps < 0).any()
-    if back_and_forth and leaps.any() and np.abs(swapped_steps).sum() < np.abs(steps).sum() / 4:
+    fits = (np.abs(swapped_steps) == 1).sum() > len(steps) / 2 and np.abs(swapped_steps).sum() < np.abs(steps).sum() / 4
+    if back_and_forth and leaps.any() and fits:
         raise error(
             int(rows[leaps.argmax() + 1]),
             "is out of sequence, but would fit if day and month were swapped on the first 12 days of each month. "

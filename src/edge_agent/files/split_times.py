@@ -22,6 +22,7 @@ _PART_NAMES = {
     "second": r"seconds?|sec|ss",
 }
 _BARE_CLOCK = re.compile(r"(?:^|[\sT])\d\d?:[\d:.]+$")
+_WHOLE = re.compile(r"(\d+)[.,]0+")
 _HALF = re.compile(r"[AP]\.?M\.?", re.IGNORECASE)
 _ZONE = re.compile(r"(UTC|GMT)?[-+]\d\d:\d\d|UTC|GMT|[CEW]ES?T|[EMP][SD]T")
 
@@ -48,15 +49,12 @@ class _Sample:
     def parts(self) -> dict[str, int]:
         """The columns of whole numbers that are named for a part of the time."""
         found: dict[str, int] = {}
-        has_extremes = "max" in map(loose, self.header)
-        for column in self.columns(lambda cell: cell.isdecimal() or kind_of(f"2027-{cell}-01")):
+        is_minimum = "max" in map(loose, self.header)
+        for column in self.columns(lambda cell: _whole(cell).isdecimal() or kind_of(f"2027-{cell}-01")):
             name = loose(self.header[column].partition("(")[0])
-            for part, pattern in _PART_NAMES.items():
-                if part not in found and re.fullmatch(pattern, name) and not (has_extremes and name == "min"):
-                    if part == "month" and name == "mm" and "hour" in found:
-                        continue
-                    found[part] = column
-                    break
+            fitting = (part for part, names in _PART_NAMES.items() if part not in found and re.fullmatch(names, name))
+            if (part := next(fitting, None)) and not (is_minimum and name == "min"):
+                found["minute" if name == "mm" and "hour" in found else part] = column
         return found
 
 
@@ -99,6 +97,11 @@ def _merges(sample: _Sample) -> list[_Merge]:
     return merges
 
 
+def _whole(cell: str) -> str:
+    """Some programs write the year as 2027.0."""
+    return match[1] if (match := _WHOLE.fullmatch(cell)) else cell
+
+
 def _is_date(cell: str) -> bool:
     return kind_of(cell) == "date"
 
@@ -135,7 +138,7 @@ def _carried_down() -> Callable[[str], str]:
 
 def _clock_from_parts(sample: _Sample, parts: dict[str, int]) -> list[_Merge]:
     hour = parts["hour"]
-    numbers = [int(cell) for cell in sample.cells[hour] if cell.isdecimal()]
+    numbers = [int(cell) for cell in map(_whole, sample.cells[hour]) if cell.isdecimal()]
     if max(numbers, default=0) <= 25:  # The autumn change gives a day a 25th hour.
         columns = [hour, *(parts[part] for part in ("minute", "second") if part in parts and "minute" in parts)]
         return [_Merge(sample.header[hour], columns, _clock)]
@@ -172,7 +175,7 @@ def _merged_rows(sheet: Sheet, top: int, merges: list[_Merge]) -> Iterator[Row]:
             row.extend([""] * (needed - len(row)))
             for name, columns, spell in merges if number >= top else ():
                 cells = [row[column] for column in columns]
-                row[columns[0]] = name if cells[0] == header[columns[0]] else spell(*cells)
+                row[columns[0]] = name if cells[0] == header[columns[0]] else spell(*map(_whole, cells))
             for column in absorbed:
                 del row[column]
         yield row
