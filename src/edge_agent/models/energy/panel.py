@@ -84,8 +84,7 @@ class Panel:
             self._all += [*own.values(), replace(own["clock"].first(1), weights=np.zeros(1))]
         self._first_rows = np.cumsum([0, *(PATTERNS * len(each.columns) for each in self._all)]).tolist()
         self._flat = np.empty((self._first_rows[-1], len(self._all[0].prior)))
-        for number, committee in enumerate(self._all):
-            self._votes(number)[:] = committee.votes()
+        self._filled: dict[int, Floats] = {}
         self._sittings: dict[tuple[int | None, tuple[bool, ...]], _Sitting] = {}
 
     def posterior(self, values: Values, place: int) -> Floats:
@@ -112,8 +111,10 @@ class Panel:
         # Row 0 has every input, and row s + 1 lacks source s.
         lost = self._source_of[committee.columns] == np.arange(-1, len(self._sources))[:, None, None]
         patterns = (np.where(lost, GAP, states) @ STRIDES).astype(np.intp)
-        rows = self._first_rows[number] + PATTERNS * np.arange(len(states)) + patterns
-        chance = floored(softmax(np.ones(len(states)) @ self._flat.take(rows, 0)), committee.floor)[:, interval]
+        votes = (
+            self._votes(number).reshape(-1, len(committee.prior)).take(PATTERNS * np.arange(len(states)) + patterns, 0)
+        )
+        chance = floored(softmax(np.ones(len(states)) @ votes), committee.floor)[:, interval]
         log_odds = np.log(chance / (1 - chance))
         return dict(zip(self._sources, (log_odds[0] - log_odds[1:]).tolist(), strict=True))
 
@@ -133,6 +134,8 @@ class Panel:
         if (place, met) not in self._sittings:
             numbers = [self._numbers[p, met] for p in (range(len(self._by_horizon)) if place is None else [place])]
             first_rows = [self._first_rows[number] for number in numbers]
+            for number in numbers:
+                self._votes(number)
             self._sittings[place, met] = _Sitting([self._all[number] for number in numbers], first_rows, self._flat)
         return self._sittings[place, met].posteriors(values, is_whole)
 
@@ -140,8 +143,13 @@ class Panel:
         return tuple([any(map(isfinite, map(values.item, columns))) for columns in self._signs])
 
     def _votes(self, number: int) -> Floats:
-        rows = self._flat[self._first_rows[number] : self._first_rows[number + 1]]
-        return rows.reshape(-1, PATTERNS, rows.shape[1])
+        """A committee's part of the flat table. It is filled on first use, since stand-ins may never be needed."""
+        if number not in self._filled:
+            rows = self._flat[self._first_rows[number] : self._first_rows[number + 1]]
+            votes = rows.reshape(-1, PATTERNS, rows.shape[1])
+            votes[:] = self._all[number].votes()
+            self._filled[number] = votes
+        return self._filled[number]
 
     def dump(self) -> dict[str, NDArray[Any]]:
         return {
