@@ -43,7 +43,7 @@ def as_rows(matrix):
 def textbook_lines():
     """pyAgrum gets the same network, and rows that are already binned."""
     data = coded_rows()
-    names = [f"sensor_{n}" for n in range(len(data.sizes))]
+    names = [f"sensor_{n:02}" for n in range(len(data.sizes))]
     columns = dict(zip([*names, "power_kw"], np.vstack([data.codes.T, data.labels]).astype(float), strict=True))
     # All rows lie within one hour, so that the model has no calendar input and exactly these 16.
     table = Table(START + np.linspace(0, 3599, len(data.labels)), columns)

@@ -44,14 +44,14 @@ def demo_command(ticks: int, pace: float | None) -> None:
     _start_quietly()
     console = Console()
     pace = 0.4 * console.is_terminal if pace is None else pace
-    note("All data here is simulated, and says nothing about accuracy. Training on a simulated season...")
+    note("Training on a simulated season. Simulated data says nothing about accuracy.")
     with suppress(KeyboardInterrupt), start_demo(ticks) as demo, Live(console=console, auto_refresh=False) as live:
         addresses = f"Status page: {demo.page}  Broker: {demo.broker}"
         if not console.is_terminal:
             note(addresses)
         for received in demo.received():
             if console.is_terminal:
-                live.update(demo_view.screen(received, f"{addresses}  Ctrl-C stops"), refresh=True)
+                live.update(demo_view.screen(received, f"{addresses}\nCtrl-C stops."), refresh=True)
             else:
                 click.echo(demo_view.line(received))
             time.sleep(pace)

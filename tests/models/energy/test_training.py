@@ -197,3 +197,23 @@ def test_long_histories_are_sampled_fairly():
     assert kept.sum() < 1.05 * auto.MAX_ROWS
     assert stands_for.sum() == pytest.approx(len(days), rel=0.05)
     assert kept[-288:].mean() > 10 * kept[:100_000].mean()
+
+
+def test_the_order_of_the_columns_changes_nothing(train, house):
+    """A file saved with its columns in another order gives the same posteriors."""
+    table = house()
+    first, second = (train(each, horizons=[0]) for each in (table, table.select(reversed(list(table.columns)))))
+
+    np.testing.assert_array_equal(first.predict_table(table)[0]["p0"], second.predict_table(table)[0]["p0"])
+
+
+def test_a_rarely_read_sensor_is_left_out_but_a_new_one_is_not(train, house):
+    """A daily weighing would leave nearly every prediction `degraded`."""
+    table = house()
+    rows, noise = np.arange(len(table)), np.random.default_rng(0).random(len(table))
+    table = plus(table, weight=np.where(rows % 144, np.nan, noise), new=np.where(rows < len(rows) - 20, np.nan, noise))
+
+    model = train(table, **QUICK)
+
+    assert "new" in model.card.inputs
+    assert model.profile.left_out == {"weight": "it is rarely read"}

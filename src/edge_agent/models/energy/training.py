@@ -36,7 +36,8 @@ def train(table: Table, recipe: EnergyRecipe, context: Context) -> EnergyModel:
     labels = label(demand, edges)
     choice = sensors.choose(table, recipe, labels, context.related)
 
-    lesson = _lesson(table, recipe, choice.sensors, edges, horizons, step)
+    # By name, so that the order of the columns changes nothing.
+    lesson = _lesson(table, recipe, sorted(choice.sensors), edges, horizons, step)
     fit = auto.fit if recipe.classifier == "auto" else _fit_textbooks
     predictor, scores = fit(lesson, lambda horizon, share: context.progress(_doing(horizon), share))
     counts = np.bincount(labels[known], minlength=lesson.classes)
