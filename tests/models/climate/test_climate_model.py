@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from benchmarks import climate as benchmark
 from edge_agent.errors import UserError
 from edge_agent.models import file, kinds
+from edge_agent.models.climate.fitting import day_blocks
 from edge_agent.table import Table
 from edge_agent.times import DAY
 from tests.support import invoke, shared_data
@@ -258,3 +259,13 @@ def test_the_commands_take_the_files_as_published(tmp_path):
     assert "persistence" in trained.stdout.lower()
     assert "Training range" in invoke("show", out).stdout
     assert invoke("predict", out, *files).stdout.startswith("time,horizon_min,Tair,Tair_low,Tair_high,Rhair,")
+
+
+def test_a_densely_sampled_day_is_not_a_block_of_its_own():
+    """Blocks are runs of whole days, and the latest holds several, so that it is not judged by its neighbours."""
+    days = np.repeat(np.arange(30), (1000 * 0.5 ** (np.arange(30)[::-1] / 3)).astype(int))
+
+    blocks = [np.unique(days[block]) for block in day_blocks(days)]
+
+    assert np.concatenate(blocks).tolist() == list(range(30))
+    assert min(map(len, blocks)) > 1

@@ -57,11 +57,17 @@ def along(line: Floats, x: Floats) -> Floats:
 
 
 def day_blocks(days: Ints) -> list[Mask]:
-    """Up to five runs of whole days with about as many rows each. A single day is cut in two."""
+    """Up to five runs of whole days of about the same weight. A single day is cut in two.
+
+    A day weighs the root of its rows. By rows alone, the densely sampled latest days would each be a block, judged
+    by a fit to its neighbours, and the band would come out too narrow.
+    """
     if days[0] == days[-1]:
         block = np.arange(len(days)) * 2 // len(days)
     else:
-        block = (days.searchsorted(days) + days.searchsorted(days, side="right")) * FOLDS // (2 * len(days))
+        _, day_of_row, rows = np.unique(days, return_inverse=True, return_counts=True)
+        weights = np.sqrt(rows)
+        block = ((weights.cumsum() - weights / 2) * FOLDS // weights.sum())[day_of_row]
     return [block == number for number in np.unique(block)]
 
 

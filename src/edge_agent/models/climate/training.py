@@ -27,9 +27,9 @@ _SCORED_ROWS = 10_000
 _FEWEST_ROWS = 24
 _PROVISIONAL_DAYS = 7
 _LEAST_PRESENT = 0.2
-_HALF_LIFE_DAYS = 10
-_OLD_WEIGHT = 0.02
-"""What any day weighs at least, so that two years give as many rows as the recent weeks and last summer is kept."""
+_HALF_LIFE_DAYS = 4
+_OLD_WEIGHT = 0.01
+"""What any day weighs at least, so that two years give as many rows as the recent days and last summer is kept."""
 
 
 class _Task(NamedTuple):
