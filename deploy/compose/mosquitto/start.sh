@@ -3,7 +3,9 @@
 set -eu
 passwords=/mosquitto/data/passwords
 umask 077
-printf '%s:%s\n' edge-agent "$AGENT_PASSWORD" scada "$SCADA_PASSWORD" >$passwords
-mosquitto_passwd -U $passwords
+rm -f $passwords
+touch $passwords
+mosquitto_passwd -b $passwords edge-agent "$AGENT_PASSWORD"
+mosquitto_passwd -b $passwords scada "$SCADA_PASSWORD"
 chown -R mosquitto:mosquitto /mosquitto/data
 exec mosquitto -c /mosquitto/config/mosquitto.conf
