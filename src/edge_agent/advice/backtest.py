@@ -9,7 +9,7 @@ from edge_agent.advice.demand import PEAK_TIMING
 from edge_agent.advice.peak import training
 from edge_agent.advice.peak.recipe import PeakRecipe
 from edge_agent.advice.settings import AlertSettings, TariffSettings
-from edge_agent.advice.tariff import LOOK_AHEAD, allowance, block_starts, limits, scheduled
+from edge_agent.advice.tariff import LOOK_AHEAD, allowance, block_starts, scheduled, tightest_limit
 from edge_agent.errors import UserError
 from edge_agent.models.base import Listing
 from edge_agent.models.kinds import Context, NotEnoughData
@@ -48,18 +48,19 @@ class Trial:
     def __init__(self, table: Table, tariff: TariffSettings, test_from: float) -> None:
         self.test = test = table.between(test_from)
         self._step = test.step()
-        self._labels = training.outcomes(table, tariff, test.times)
-        if not (self._labels >= 0).any():
+        worst = training.worst_ahead(table, tariff, test.times)
+        self._peak_ahead, self._calm_ahead = worst > 0, worst <= 0
+        self._weeks = (~np.isnan(worst)).sum() * self._step / (7 * DAY)
+        if not self._weeks:
             when = format_time(test_from, table.zone)
             raise UserError(f"{tariff.meter} has too few readings from {when} on to replay a tariff.")
-        peaks = training.peak_blocks(table, tariff)[0]
+        blocks, over = training.overshoots(table, tariff)
+        peaks = blocks[over > 0]
         onsets = peaks[np.diff(peaks, prepend=-np.inf) > LOOK_AHEAD + tariff.window]
         first, last = test.times.searchsorted(onsets - LOOK_AHEAD), test.times.searchsorted(onsets - NOTICE, "right")
         self._onsets, self._first = onsets[last > first], first[last > first]
         starts = block_starts(test.times, tariff.window, table.zone)
-        ahead = np.arange(0, LOOK_AHEAD + 1, tariff.window)
-        tightest = np.min([limits(tariff, starts + seconds, table.zone) for seconds in ahead], axis=0)
-        self._share_of_limit = test.column(tariff.meter) / tightest
+        self._share_of_limit = test.column(tariff.meter) / tightest_limit(tariff, starts, table.zone)
         self._thresholds = self._try_thresholds()
 
     def warn(self, probability: Floats, warn_at: float) -> Outcome:
@@ -88,13 +89,12 @@ class Trial:
         # An alarm that no peak follows is false once for each hour begun, so that staying on is not free.
         # One that a peak does follow is false for each full hour that it was on needlessly.
         alarm = np.cumsum(active & ~np.append(False, active[:-1]))[active]
-        needless = np.bincount(alarm, self._labels[active] == 0) * self._step / HOUR
-        justified = np.bincount(alarm, self._labels[active] == 1) > 0
+        needless = np.bincount(alarm, self._calm_ahead[active]) * self._step / HOUR
+        justified = np.bincount(alarm, self._peak_ahead[active]) > 0
         false_alarms = np.where(justified, np.floor(needless), np.ceil(needless)).sum()
-        weeks = (self._labels >= 0).sum() * self._step / (7 * DAY)
         lead = float(np.median(leads)) / MINUTE if len(leads) else None
         missed = len(self._onsets) - len(leads)
-        return Outcome(len(leads), missed, lead, float(false_alarms / weeks), float(active.mean()))
+        return Outcome(len(leads), missed, lead, float(false_alarms / self._weeks), float(active.mean()))
 
 
 def probabilities(table: Table, tariff: TariffSettings, test_from: float) -> tuple[str, Floats]:

@@ -13,9 +13,9 @@ def block_starts(times: Floats, window: float, zone: str) -> Floats:
     return times - wall_clock(times, zone) % window
 
 
-def later_blocks(window: float) -> Floats:
-    """Seconds from a block's start to the starts of the blocks that begin within the next hour."""
-    return np.arange(window, LOOK_AHEAD + 1, window, dtype=float)
+def with_next_hour(starts: Floats, window: float) -> Floats:
+    """A row for each block: its own start, then those of the blocks that begin within the next hour."""
+    return starts[:, None] + np.arange(0, LOOK_AHEAD + 1, window)
 
 
 def months(wall: Floats) -> Ints:
@@ -26,9 +26,8 @@ def months(wall: Floats) -> Ints:
 def _holds(when: Recurring, wall: Floats) -> Mask:
     start, end = parse_hours(when.hours)
     in_hours = (wall - start) % DAY < (end - start if end > start else end - start + DAY)
-    on_day = np.array([day in when.days for day in WEEKDAYS])[
-        (wall // DAY + 3).astype(np.intp) % 7
-    ]  # 1970 began on Thursday.
+    weekdays = (wall // DAY + 3).astype(np.intp) % 7  # 1970 began on a Thursday.
+    on_day = np.array([day in when.days for day in WEEKDAYS])[weekdays]
     in_month = np.array([month in when.months for month in range(1, 13)])[months(wall) % 12]
     return np.asarray(in_hours & on_day & in_month)
 
@@ -41,6 +40,12 @@ def limits(tariff: TariffSettings, starts: Floats, zone: str) -> Floats:
         for period in reversed(tariff.periods):
             found[_holds(period, wall)] = period.limit or np.inf
     return found
+
+
+def tightest_limit(tariff: TariffSettings, starts: Floats, zone: str) -> Floats:
+    """The lowest limit of each block and of those in the next hour."""
+    ahead = with_next_hour(starts, tariff.window)
+    return np.asarray(limits(tariff, ahead.ravel(), zone).reshape(ahead.shape).min(axis=1))
 
 
 def highest_limit(tariff: TariffSettings) -> float:
@@ -59,6 +64,6 @@ def scheduled(tariff: TariffSettings, times: Floats, zone: str) -> Floats:
 
 def allowance(tariff: TariffSettings, starts: Floats, zone: str) -> Floats:
     """For each block, the highest unscheduled load that takes none of the next hour's blocks past its limit."""
-    later = (starts[:, None] + later_blocks(tariff.window)).ravel()
-    room = limits(tariff, later, zone) - scheduled(tariff, later + tariff.window / 2, zone)
-    return np.asarray(room.reshape(len(starts), round(LOOK_AHEAD / tariff.window)).min(axis=1))
+    later = with_next_hour(starts, tariff.window)[:, 1:]
+    room = limits(tariff, later.ravel(), zone) - scheduled(tariff, later.ravel() + tariff.window / 2, zone)
+    return np.asarray(room.reshape(later.shape).min(axis=1))

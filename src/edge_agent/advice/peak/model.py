@@ -9,11 +9,19 @@ from numpy.typing import NDArray
 
 from edge_agent.advice.settings import TariffSettings
 from edge_agent.advice.tariff import allowance, block_starts, limits, scheduled
-from edge_agent.features.inputs import Features
+from edge_agent.features.inputs import Features, Input
 from edge_agent.models.base import Arrays, Card, Listing, Model, Prediction
 from edge_agent.models.energy.committee import STRIDES, Committee, floored, node_states, softmax
 from edge_agent.settings import validate
 from edge_agent.table import Floats, Ints, Mask, Table
+
+EDGES = (-0.1, 0.0, 0.1)
+"""The classes: the hour's highest block less its limit, as a share of the limit. Near misses teach too."""
+_PEAK = slice(EDGES.index(0) + 1, None)
+
+
+def is_level(each: Input, meter: str) -> bool:
+    return each.sensor == meter and each.kind in ("value", "mean")
 
 
 def margins(features: Features, tariff: TariffSettings, table: Table, rows: Ints) -> tuple[Floats, Mask]:
@@ -27,7 +35,7 @@ def margins(features: Features, tariff: TariffSettings, table: Table, rows: Ints
     planned = scheduled(tariff, times, zone)
     ceiling = np.minimum(allowance(tariff, starts, zone), limits(tariff, starts, zone) - planned)
     for column, each in enumerate(features.inputs):
-        if each.sensor == tariff.meter and each.kind in ("value", "mean"):
+        if is_level(each, tariff.meter):
             lagged = each.kind == "value" and each.seconds
             values[:, column] -= ceiling + (scheduled(tariff, times - each.seconds, zone) if lagged else planned)
     return np.column_stack([values, times - starts]), np.isfinite(ceiling)
@@ -46,12 +54,12 @@ class PeakModel(Model):
             committee = self._committee
             patterns = (node_states(values[0][committee.columns], committee.cuts) @ STRIDES).astype(np.intp)
             total = self._votes[np.arange(len(patterns)), patterns].sum(axis=0)
-            probability = float(floored(softmax(total), committee.floor)[1] * limited[0])
+            probability = float(floored(softmax(total), committee.floor)[_PEAK].sum() * limited[0])
         return [Prediction(self.card.horizons[0], {"probability": probability, "tariff": self._tariff})]
 
     def predict_table(self, table: Table) -> dict[int, dict[str, NDArray[Any]]]:
         values, limited = margins(self._features, self._tariff, table, np.arange(len(table)))
-        probability = self._committee.posteriors(values, self._votes)[:, 1] * limited
+        probability = self._committee.posteriors(values, self._votes)[:, _PEAK].sum(axis=1) * limited
         probability[np.isnan(table.column(self._tariff.meter))] = np.nan
         return {self.card.horizons[0]: {"probability": probability}}
 
@@ -67,7 +75,7 @@ class PeakModel(Model):
         features = Features.restore(metadata["features"], card.zone)
         parts: dict[str, Any] = {**arrays, "floor": float(arrays["floor"])}
         committee = Committee(**parts)
-        committee.check(len(features.inputs) + 1, 2)
+        committee.check(len(features.inputs) + 1, len(EDGES) + 1)
         return cls(card, validate(TariffSettings, metadata["tariff"]), features, committee)
 
 

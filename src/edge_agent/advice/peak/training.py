@@ -4,38 +4,41 @@ import numpy as np
 
 from edge_agent.advice.blocks import block_means
 from edge_agent.advice.fitting import metered, recency
-from edge_agent.advice.peak.model import PeakModel, margins
+from edge_agent.advice.peak.model import EDGES, PeakModel, is_level, margins
 from edge_agent.advice.peak.recipe import PeakRecipe
 from edge_agent.advice.settings import TariffSettings
-from edge_agent.advice.tariff import LOOK_AHEAD, block_starts, limits
+from edge_agent.advice.tariff import LOOK_AHEAD, block_starts, limits, tightest_limit, with_next_hour
 from edge_agent.features.inputs import Features, Input, max_age_for
 from edge_agent.models.energy import auto, boosting
 from edge_agent.models.kinds import Context, NotEnoughData
-from edge_agent.table import Floats, Ints, Table
+from edge_agent.table import Floats, Table
 from edge_agent.times import DAY, MINUTE
 
 MEMBERS = 120
 HALF_WEIGHT_DAYS = 10
+LIMIT_SPREAD = 0.15
+MOVED_SHARE = 0.7
+"""Peaks are rare, so this share of the rows is learned under a limit that is up to `LIMIT_SPREAD` higher or lower."""
 _AHEAD_MIN = LOOK_AHEAD // MINUTE
 
 
-def peak_blocks(table: Table, tariff: TariffSettings) -> tuple[Floats, Floats]:
-    """The starts of the blocks that passed their limit or shed load, and of all whose outcome is known."""
+def overshoots(table: Table, tariff: TariffSettings) -> tuple[Floats, Floats]:
+    """The start of each block, and the kW by which it passed its limit: negative if it didn't, and NaN if unknown."""
     starts, means = block_means(table, tariff)
     limit = limits(tariff, starts, table.zone)
     shedding = table.times[np.abs(table.column(tariff.shedding or "")) > 0]
     shed = np.isin(starts, block_starts(shedding, tariff.window, table.zone).round()) & np.isfinite(limit)
-    return starts[(means > limit) | shed], starts[~np.isnan(means)]
+    # What a block would have drawn without shedding is not known, so it counts as a clear peak.
+    return starts, np.where(shed, np.fmax(means, limit * (1 + EDGES[-1])), means) - limit
 
 
-def outcomes(table: Table, tariff: TariffSettings, times: Floats) -> Ints:
-    """1 where the time's block or one in the next hour is a peak, 0 where none is, and -1 where that is unknown."""
-    first = block_starts(times, tariff.window, table.zone).round()
-    peaks, known = (
-        starts.searchsorted(first + LOOK_AHEAD, side="right") - starts.searchsorted(first)
-        for starts in peak_blocks(table, tariff)
-    )
-    return np.where(peaks > 0, 1, np.where(known > LOOK_AHEAD / tariff.window, 0, -1))
+def worst_ahead(table: Table, tariff: TariffSettings, times: Floats) -> Floats:
+    """The highest overshoot of each time's block and of those in the next hour. NaN if an unknown one may be a peak."""
+    starts, over = overshoots(table, tariff)
+    ahead = with_next_hour(block_starts(times, tariff.window, table.zone).round(), tariff.window)
+    found = Table(starts, {"over": over}).at("over", ahead.ravel(), 0).reshape(ahead.shape)
+    worst = np.fmax.reduce(found, axis=1)
+    return np.asarray(np.where(worst > 0, worst, found.max(axis=1)))
 
 
 def train(table: Table, recipe: PeakRecipe, context: Context) -> PeakModel:
@@ -44,25 +47,37 @@ def train(table: Table, recipe: PeakRecipe, context: Context) -> PeakModel:
     data = metered(table, tariff.meter, context, without=(tariff.counter, tariff.shedding))
     inputs = auto.inputs_for((), tariff.meter, _AHEAD_MIN, data.step, len(data.rows) * data.step / DAY)
     inputs += [Input("value", tariff.meter, DAY - ahead * MINUTE) for ahead in (0, 20, 40, 75)]
-    # Peaks are rare, so each sensor gets fewer inputs than in an energy model.
-    for name in data.sensors:
-        inputs += [Input("value", name), Input("change", name, max(20 * MINUTE, data.step))]
+    # With so few peaks, a sensor's level would single out the days that had one. Its change doesn't.
+    inputs += [Input("change", name, max(20 * MINUTE, data.step)) for name in data.sensors]
     features = Features(list(dict.fromkeys(inputs)), table.zone, max_age_for(data.step))
 
     days = table.days()[data.rows]
     kept, stands_for = auto.sample(days)
     rows = data.rows[kept]
-    values, limited = margins(features, tariff, table, rows)
-    labels = outcomes(table, tariff, table.times[rows])
-    usable = limited & (labels >= 0)
-    if not (labels[usable] == 1).any() or labels[usable].all():
-        how_often = "always" if labels[usable].any() else "never"
+    worst = worst_ahead(table, tariff, table.times[rows])
+    usable = np.isfinite(worst)
+    passed = worst[usable] > 0
+    if not passed.any() or passed.all():
+        how_often = "always" if passed.any() else "never"
         raise NotEnoughData(f"The limit has {how_often} been passed, so the chance of a peak comes from projection.")
 
     context.progress("Learning the peaks", 0.2)
+    rows = rows[usable]
+    limit = tightest_limit(tariff, block_starts(table.times[rows], tariff.window, table.zone), table.zone)
+    moved = _moves(len(rows))
+    columns = [*features.inputs, Input("hour")]
+    values = margins(features, tariff, table, rows)[0]
+    values -= np.outer(moved * limit, [is_level(each, tariff.meter) for each in columns])
+    labels = np.searchsorted(EDGES, worst[usable] / limit - moved)
     weights = (stands_for * recency(days[kept], HALF_WEIGHT_DAYS))[usable]
     worth = min(len(weights), stands_for[usable].sum() * data.step / (5 * MINUTE))
-    examples = boosting.Examples(values[usable], labels[usable], weights * worth / weights.sum())
-    columns = [*features.inputs, Input("hour")]
-    committee = boosting.grow(columns, range(len(columns)), tariff.meter, (0.0,), examples, MEMBERS)
+    examples = boosting.Examples(values, labels, weights * worth / weights.sum())
+    edges = np.multiply(EDGES, np.median(limit)).tolist()
+    committee = boosting.grow(columns, range(len(columns)), tariff.meter, edges, examples, MEMBERS)
     return PeakModel(data.card("peak", table, _AHEAD_MIN, features.lookback), tariff, features, committee)
+
+
+def _moves(count: int) -> Floats:
+    """For each row, the share by which its limit is moved."""
+    random = np.random.default_rng(0)
+    return random.uniform(-LIMIT_SPREAD, LIMIT_SPREAD, count) * (random.random(count) < MOVED_SHARE)
