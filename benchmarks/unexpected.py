@@ -8,8 +8,9 @@ from benchmarks import climate
 from benchmarks.common import print_table
 from benchmarks.peaks import METER, energy_sets, nights
 from edge_agent.advice.advisor import Advisor
+from edge_agent.advice.latch import Moment
 from edge_agent.advice.settings import AlertSettings
-from edge_agent.advice.unexpected import SUSTAINED, UNEXPECTED_TIMING
+from edge_agent.advice.unexpected import SUSTAINED, UnexpectedDemand
 from edge_agent.models import kinds
 from edge_agent.table import Frame
 from edge_agent.times import DAY, HOUR, MINUTE
@@ -39,28 +40,27 @@ def catch(model, table, start, kw):
 
 
 def measure(table, test_from, nightly):
-    """Nightly, the alerted time is withheld from later trainings, as the daemon does."""
+    """The daemon's own alert, tick by tick. What it withholds is kept out of later trainings."""
     peak, step = np.nanmax(table.between(end=test_from).columns[METER]), table.step()
     history = with_meter(table, table.columns[METER].copy())
-    model, levels, noticeable, delays = None, [], [], {share: [] for share in SHARES}
+    model, watch, alerts, delays = None, UnexpectedDemand(), [], {share: [] for share in SHARES}
     for start, end in nights(table, test_from):
         if nightly or model is None:
             model = kinds.train(history.between(end=start), RECIPE)
-        day = table.between(start - SUSTAINED, end)
-        columns = model.predict_table(day)[0]
-        levels.append(np.abs(columns["level"][day.times >= start]))
-        noticeable.append(columns["noticeable"][day.times >= start])
-        for time in day.times[UNEXPECTED_TIMING.replay(day.times, np.abs(columns["level"]), step)]:
-            history.between(time - SUSTAINED, time + 1).columns[METER][:] = np.nan
+        for time in table.between(start, end).times.tolist():
+            (prediction,) = model.predict_latest(table.between(time - SUSTAINED, time + 1))
+            alert, withheld = watch.step(Moment(time, time, step), prediction)
+            alerts.append(alert)
+            for span in withheld:
+                history.between(span.start, span.end).columns[METER][:] = np.nan
         for share in SHARES:
             tried = (catch(model, table, start + hour * HOUR, share * peak) for hour in range(1, 23, 3))
             delays[share] += [delay for delay in tried if delay is not None]
-    levels, test = np.concatenate(levels), table.between(test_from)
-    active = UNEXPECTED_TIMING.replay(test.times, levels, step)
-    alerts, days = int((np.diff(active, prepend=False) & active).sum()), np.isfinite(levels).sum() * step / DAY
-    unknown = np.isnan(levels[np.isfinite(test.columns[METER])]).mean()
-    typical = np.median(np.concatenate(noticeable)) / peak
-    summary = f"{days:.0f}", alerts, f"{30 * alerts / days:.1f}", f"{unknown:.0%}", f"{typical:.0%}"
+    known = np.array([alert["state"] != "unknown" for alert in alerts])
+    raised, days = len({alert["since"] for alert in alerts if "since" in alert}), known.sum() * step / DAY
+    unknown = 1 - known[np.isfinite(table.between(test_from).columns[METER])].mean()
+    typical = np.median([alert["noticeable_kw"] for alert in alerts if "noticeable_kw" in alert]) / peak
+    summary = f"{days:.0f}", raised, f"{30 * raised / days:.1f}", f"{unknown:.0%}", f"{typical:.0%}"
     return *summary, *(caught(np.array(each)) for each in delays.values())
 
 

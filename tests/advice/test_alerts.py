@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.advice.advisor import Advisor
+from edge_agent.advice.advisor import LOAD, Advisor
 from edge_agent.advice.latch import Latch, Moment, Timing
 from edge_agent.advice.settings import AlertSettings
 from edge_agent.models.base import Card, Prediction
@@ -24,7 +24,7 @@ class Site:
         self.time, self.period = START, period
 
     def run(self, seconds, values, predictions=None, unreliable=None):
-        cards = dict.fromkeys(predictions or {}, CLIMATE)
+        cards = {"climate": CLIMATE}
         missing = {name: "timeout" for name, value in values.items() if value is None}
         for _ in range(max(1, seconds // self.period)):
             self.time += self.period
@@ -105,12 +105,37 @@ def test_an_unreliable_model():
 def test_a_drifting_probe():
     """Only hours on one side of the estimate raise the alert, and it holds until the probe is near again."""
     site = Site()
-    phases = [(4, 24.0), (4, 16.0), (3, 16.0), (2, 18.0), (2, 20.5)]
+    phases = [(1, 20.0), (4, 24.0), (4, 16.0), (3, 16.0), (2, 18.0), (2, 20.5)]
     alerts = [site.run(hours * HOUR, {"air": air}, estimate())["sensor_drift"] for hours, air in phases]
 
-    assert [alert["state"] for alert in alerts] == ["clear", "clear", "active", "active", "clear"]
-    assert alerts[2]["sensors"] == ["air"]
-    assert "air reads low" in alerts[2]["detail"]
+    assert [alert["state"] for alert in alerts] == ["clear", "clear", "clear", "active", "active", "clear"]
+    assert alerts[3]["sensors"] == ["air"]
+    assert "air reads low" in alerts[3]["detail"]
+
+
+@pytest.mark.parametrize("before", [[], [(7, 24.0), (1, None)]], ids=["restart", "outage"])
+def test_drift_that_outlasts_a_gap_is_not_clear(before):
+    """A probe that is far off when the watch begins again is unknown until it has been so for long enough."""
+    site = Site()
+    phases = [*before, (5, 24.0), (2, 24.0)]
+    states = [site.run(hours * HOUR, {"air": air}, estimate())["sensor_drift"]["state"] for hours, air in phases]
+
+    assert states[-2:] == ["unknown", "active"]
+
+
+def load(kw, noticeable):
+    values = {"level": kw / noticeable, "excess": kw, "noticeable": noticeable}
+    return {LOAD: [Prediction(0, {**values, "sensors": ("kw",), "withheld": 0, "counted_to": 0})]}
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_busy_hour_does_not_clear_a_fault(side):
+    """A load that was noticed at night stays an alert through hours that would have hidden it, until it ends."""
+    site = Site()
+    phases = [(0, 1), (2, 1), (2, 10), (0.2, 10)]
+    alerts = [site.run(HOUR, {}, load(side * kw, noticeable))["unexpected_demand"] for kw, noticeable in phases]
+
+    assert [alert["state"] for alert in alerts] == ["clear", "active", "active", "clear"]
 
 
 @pytest.mark.parametrize(("air", "flags"), [(None, ()), (30.0, ("extrapolating",))])

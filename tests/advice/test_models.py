@@ -93,6 +93,17 @@ def test_the_model_warns_before_the_meter_moves():
     assert (other[-1].demand["method"], other[-1].demand["probability"]) == ("projection", 0)
 
 
+def test_hours_that_are_not_billed_hold_no_peak():
+    """Where demand is not billed the chance is 0, and the billed days are learned all the same."""
+    table = site(14)
+    tariff = TariffSettings(meter="kw", limit=25, periods=[{"days": ["sat", "sun"], "limit": False}])
+    model = train(PEAK, table.between(end=day(11)), tariff)
+    friday, saturday = (model.predict_latest(table.between(end=day(n, 17.6)))[0]["probability"] for n in (11, 12))
+
+    assert friday > 0.8
+    assert saturday == 0
+
+
 def test_shed_peaks_still_teach():
     """A limit never passed gives no model, unless a sensor says that shedding is why."""
     table = site(8)
@@ -142,6 +153,25 @@ def test_unexpected_demand(added, side):
     assert 0 < alert["noticeable_kw"] < 2
     assert spans[0].start <= day(7, 10) < day(7, 13) <= spans[-1].end
     assert [span.start for span in spans[1:]] == [span.end for span in spans[:-1]]
+
+
+def test_a_wild_afternoon_does_not_blind_the_night():
+    """One unexplained afternoon in the history raises the threshold around its own hours alone."""
+    table = site(8)
+    table.between(day(3, 13), day(3, 15)).columns["kw"][:] += 15
+    model = train(LOAD, table.between(end=day(7)))
+    table.between(day(7, 2), day(7, 4)).columns["kw"][:] += 5
+
+    assert "active" in states(watch(new_advisor(), LOAD, model, table, day(7), day(7, 4)), "unexpected_demand")
+
+
+def test_hours_that_were_never_recorded_raise_no_alert():
+    """A site that was only ever on by day has nothing to judge the night by."""
+    table = site(20)
+    model = train(LOAD, table.rows((table.times < day(19)) & (table.times % DAY >= 14 * HOUR)))
+    seen = states(watch(new_advisor(), LOAD, model, table, day(19), day(20)), "unexpected_demand")
+
+    assert (set(seen[: 14 * 12]), set(seen[14 * 12 :])) == ({"unknown"}, {"clear"})
 
 
 @pytest.mark.parametrize(("dead", "state"), [(["pump"], "clear"), (["kw"], "unknown"), (["pump", "lamps"], "unknown")])

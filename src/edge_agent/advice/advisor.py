@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from edge_agent.advice.demand import DemandWatch
 from edge_agent.advice.faults import DeadSensors, DriftingSensors, UnreliableModels
 from edge_agent.advice.latch import Moment, cannot_tell, grace
 from edge_agent.advice.settings import AlertSettings, TariffSettings
@@ -57,7 +56,11 @@ class Advisor:
         self._tariff = tariff and _with_counter(tariff, counter)
         self._zone = zone
         self._now = Moment(0, 0, period)
-        self._demand = self._tariff and DemandWatch(self._tariff, alerts, zone, period)
+        self._demand = None
+        if self._tariff:
+            from edge_agent.advice.demand import DemandWatch  # A site with no tariff doesn't load it.
+
+            self._demand = DemandWatch(self._tariff, alerts, zone, period)
         self._unexpected = UnexpectedDemand()
         self._dead = DeadSensors(alerts)
         self._drifting = DriftingSensors(alerts)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from edge_agent.advice.latch import Latch, Moment, Timing, active, cannot_tell
+from edge_agent.advice.latch import IN_DOUBT, Latch, Moment, Timing, active, cannot_tell
 from edge_agent.advice.settings import AlertSettings
 from edge_agent.models.base import Card, Prediction
 from edge_agent.payloads import Alert, Estimate
@@ -87,7 +87,8 @@ class DriftingSensors:
             sides = ", ".join(f"{name} reads {'high' if name in above else 'low'}" for name in names)
             return {**active(min(drifting.values()), f"Against the climate model, {sides}."), "sensors": names}
         if levels and None not in levels.values():
-            return {"state": "clear"}
+            in_doubt = any(self._above[name].in_doubt or self._below[name].in_doubt for name in levels)
+            return cannot_tell(IN_DOUBT) if in_doubt else {"state": "clear"}
         return cannot_tell("A probe or its estimate is missing or in doubt." if levels else "No climate model runs.")
 
     def _deviations(

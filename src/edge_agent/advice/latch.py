@@ -9,6 +9,8 @@ from edge_agent.payloads import Alert
 from edge_agent.table import Floats, Mask
 from edge_agent.times import MINUTE, format_time
 
+IN_DOUBT = "It has not looked normal since the daemon started, or since its readings came back."
+
 
 class Moment(NamedTuple):
     time: float
@@ -59,10 +61,12 @@ class Latch:
         self.since: float | None = None
         """When it became active; None unless it is."""
         self.known = False
+        self.in_doubt = True
+        """Until the first calm level, a fault may have outlasted a restart or an outage."""
 
     def update(self, now: Moment, level: float | None) -> None:
         if now.elapsed - self._known_at > grace(now.period):
-            self.since, self._side = None, 0
+            self.since, self._side, self.in_doubt = None, 0, True
         self.known = level is not None
         if level is None:
             return
@@ -70,6 +74,7 @@ class Latch:
         side = 1 if level >= 1 else -1 if level < self._timing.calm else 0
         if side != self._side:
             self._side, self._side_from = side, now.elapsed
+        self.in_doubt &= side >= 0
         lasted = now.elapsed - self._side_from
         if side > 0 and self.since is None and lasted >= self._timing.raise_after:
             self.since = now.time
@@ -80,7 +85,9 @@ class Latch:
         """The payload, with `detail` if it is active and `unknown` if it can't tell."""
         if self.since is not None:
             return active(self.since, detail)
-        return {"state": "clear"} if self.known else cannot_tell(unknown)
+        if not self.known:
+            return cannot_tell(unknown)
+        return cannot_tell(IN_DOUBT) if self.in_doubt else {"state": "clear"}
 
 
 def active(since: float, detail: str) -> Alert:

@@ -1,5 +1,6 @@
 """The alert for demand that the sensors don't explain, and the spans that it keeps out of training."""
 
+import math
 from typing import NamedTuple
 
 from edge_agent.advice.latch import Latch, Moment, Timing
@@ -26,22 +27,28 @@ class Exclusion(NamedTuple):
 class UnexpectedDemand:
     def __init__(self) -> None:
         self._latch = Latch(UNEXPECTED_TIMING)
-        self._detail = ""
+        self._raised_by = math.inf
+        """The noticeable kW when the alert was raised; negative if the meter was below."""
         self._withheld_to: float | None = None
         self._withheld: list[Exclusion] = []
 
     def step(self, now: Moment, prediction: Prediction | None) -> tuple[Alert, list[Exclusion]]:
-        level = prediction["level"] if prediction else None
-        self._latch.update(now, None if level is None else abs(level))
-        if level is not None and abs(level) >= 1:
-            self._detail = f"The meter stays {'above' if level > 0 else 'below'} what the sensors explain."
-        unknown = "The meter, the clock or the sensors that explain it are missing."
-        alert = self._latch.alert(self._detail, unknown if prediction else "There is no model of the demand yet.")
-        if not prediction or level is None:
+        judged = prediction if prediction and prediction["level"] is not None else None
+        self._latch.update(now, self._strength(judged["level"], judged["noticeable"]) if judged else None)
+        detail = f"The meter stays {'above' if self._raised_by > 0 else 'below'} what the sensors explain."
+        unknown = "The last hour's readings or the clock are missing, or conditions are unlike those that were learned."
+        alert = self._latch.alert(detail, unknown if prediction else "There is no model of the demand yet.")
+        if not judged:
             return alert, []
-        alert["excess_kw"] = round(prediction["excess"], 3)
-        alert["noticeable_kw"] = round(prediction["noticeable"], 3)
-        return alert, self._withhold(now.time, prediction)
+        alert["excess_kw"] = round(judged["excess"], 3)
+        alert["noticeable_kw"] = round(judged["noticeable"], 3)
+        return alert, self._withhold(now.time, judged)
+
+    def _strength(self, level: float, noticeable: float) -> float:
+        """A fault that was noticed at a quiet hour is not over just because a busy hour would have hidden it."""
+        if self._latch.since is None or (abs(level) >= 1 and level * self._raised_by < 0):
+            self._raised_by = math.copysign(noticeable, level)
+        return max(abs(level), level * noticeable / self._raised_by)
 
     def _withhold(self, time: float, prediction: Prediction) -> list[Exclusion]:
         """Exclude the alerted time piece by piece, so that neither a restart nor a training finds much left."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from edge_agent.advice.unexpected import SUSTAINED
 from edge_agent.models.base import Arrays, Card, Listing, Model, Prediction
@@ -22,24 +22,22 @@ SEGMENTS = 3
 
 
 class Curves(NamedTuple):
-    """For each input, heights at its knots: the demand's as the real part and the usual error's as the imaginary.
-
-    One interpolation then serves both sums.
-    """
-
     knots: Sequence[Floats]
-    heights: Sequence[NDArray[np.complex128]]
-    base: complex
+    heights: Sequence[Floats]
+    """For each input, (2, knots): its part of the demand, and of the usual error."""
+    base: Floats
+    """The mean demand and the mean error."""
 
     def errors(self, inputs: Floats, demand: Floats) -> tuple[Floats, Floats, Floats]:
         """For (inputs, rows): the meter's excess, its usual error, and the doubt that missing sensors add."""
         curves = zip(inputs, self.knots, self.heights, strict=True)
+        parts = [[np.interp(values, knots, own) for own in heights] for values, knots, heights in curves]
         missing = np.isnan(inputs)
-        total = self.base + np.where(missing, 0, [np.interp(*curve) for curve in curves]).sum(axis=0)
+        explained, usual = self.base[:, None] + np.where(missing[:, None], 0, parts).sum(axis=0)
         doubt = np.zeros(len(demand))
         for lacking in np.flatnonzero(missing.any(axis=1)).tolist():
-            doubt += missing[lacking] * np.abs(self.heights[lacking].real).max()
-        return demand - total.real, np.maximum(total.imag, self.base.imag / 2), doubt
+            doubt += missing[lacking] * np.abs(self.heights[lacking][0]).max()
+        return demand - explained, np.maximum(usual, self.base[1] / 2), doubt
 
 
 def read_inputs(table: Table, sensors: Sequence[str], wall: Floats) -> Floats:
@@ -62,8 +60,8 @@ def lasting(times: Floats, errors: tuple[Floats, Floats, Floats], rows: Ints) ->
 class Watch(Section):
     """What the alert needs besides the curves."""
 
-    threshold: float = Field(gt=0)
-    """In usual errors."""
+    thresholds: tuple[PositiveFloat | None, ...] = Field(min_length=24, max_length=24)
+    """For each hour of the day, in usual errors. None if training never saw that hour."""
     sensors: tuple[str, ...]
     """Those to withhold from training during an alert."""
     withheld: float
@@ -74,7 +72,8 @@ class Watch(Section):
 class LoadModel(Model):
     def __init__(self, card: Card, curves: Curves, watch: Watch) -> None:
         self.card, self._curves, self._watch = card, curves, watch
-        self._constants = watch.model_dump()
+        self._constants = watch.model_dump(exclude={"thresholds"})
+        self._thresholds = np.array(watch.thresholds, dtype=float)
         low, high = np.array([knots[[0, -1]] for knots in curves.knots]).T[:, :, None]
         self._familiar = low - (high - low) / 2, high + (high - low) / 2
 
@@ -94,7 +93,8 @@ class LoadModel(Model):
         """A `level` beyond 1 or -1 is an alert. It is unknown with no sensor, or with one far outside its training."""
         inputs = read_inputs(table, self.card.inputs, wall)
         excess, usual, doubt = errors = self._curves.errors(inputs, table.column(self.card.targets[0]))
-        threshold, now = self._watch.threshold, inputs[:, rows]
+        now = inputs[:, rows]
+        threshold = self._thresholds[now[0].astype(np.intp)]
         level = lasting(table.times, errors, rows) / threshold
         level[((now < self._familiar[0]) | (now > self._familiar[1])).any(axis=0)] = np.nan
         if self.card.inputs:
@@ -103,24 +103,26 @@ class LoadModel(Model):
 
     def describe(self) -> list[Listing]:
         curves = zip(("hour", *self.card.inputs), self._curves.heights, strict=True)
-        rows = [(name, round(float(np.ptp(heights.real)), 3)) for name, heights in curves]
-        note = f"It typically notices a lasting load of {self._watch.threshold * self._curves.base.imag:.3g} kW."
+        rows = [(name, round(float(np.ptp(heights[0])), 3)) for name, heights in curves]
+        typical = np.nanmedian(self._thresholds) * self._curves.base[1]
+        note = f"It typically notices a lasting load of {typical:.3g} kW."
         return [Listing("What explains the demand", ("Input", "Range, kW"), rows, (note,))]
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         knots, heights, base = self._curves
-        arrays = {"knots": np.concatenate(knots), "heights": np.concatenate([*heights, [base]])}
+        arrays = {"knots": np.concatenate(knots), "heights": np.hstack(heights), "base": base}
         return {"watch": self._watch.model_dump(mode="json"), "sizes": list(map(len, knots))}, arrays
 
     @classmethod
     def restore(cls, card: Card, metadata: Mapping[str, Any], arrays: Arrays) -> Self:
-        sizes, knots, heights = metadata["sizes"], arrays["knots"], arrays["heights"]
-        if len(sizes) != len(card.inputs) + 1 or (knots.shape, heights.shape) != ((sum(sizes),), (sum(sizes) + 1,)):
+        sizes, knots, heights, base = metadata["sizes"], arrays["knots"], arrays["heights"], arrays["base"]
+        shapes = (len(sizes), knots.shape, heights.shape, base.shape)
+        if shapes != (len(card.inputs) + 1, (sum(sizes),), (2, sum(sizes)), (2,)):
             raise ValueError("its curves don't match its sensors")
-        if not (np.isfinite(knots).all() and np.isfinite(heights).all() and heights[-1].imag > 0):
+        if not (all(np.isfinite(each).all() for each in (knots, heights, base)) and base[1] > 0):
             raise ValueError("a curve holds something other than numbers")
         ends = np.cumsum(sizes)[:-1]
-        curves = Curves(np.split(knots, ends), np.split(heights[:-1], ends), complex(heights[-1]))
+        curves = Curves(np.split(knots, ends), np.split(heights, ends, axis=1), base)
         return cls(card, curves, validate(Watch, metadata["watch"]))
 
 

@@ -1,4 +1,4 @@
-"""Training the load model, and setting its threshold from days that it was not fitted on."""
+"""Training the load model, and setting its thresholds from days that it was not fitted on."""
 
 from collections.abc import Sequence
 
@@ -20,8 +20,9 @@ HALF_WEIGHT_DAYS = 5
 FOLDS = 6
 THRESHOLD_DAYS = 60
 QUIET_DAYS = 30
-"""The threshold starts from the excess that one day in this many reaches."""
-MARGIN = 1.4
+"""An hour's threshold starts from the excess that one day in this many reaches near that hour."""
+NEAR_HOURS = 3
+MARGIN = 1.8
 STRETCH = 0.3
 LEAST_ERROR = 0.005
 """As a share of the demand's range, for sensors that explain it exactly."""
@@ -41,17 +42,19 @@ def train(table: Table, recipe: LoadRecipe, context: Context) -> LoadModel:
     context.progress("Setting the alert's threshold", 0.3)
     recorded = np.unique(days[data.rows])[-THRESHOLD_DAYS:]
     blocks = np.array_split(recorded, min(FOLDS, len(recorded)))
-    worst: list[float] = []
+    by_block = []
     for block in blocks:
         held_out = table.rows(slice(*days.searchsorted([block[0], block[-1] + 1])))
         curves = fitter.fit(weights * ~np.isin(days[rows], block))
-        errors = curves.errors(*_read(held_out, data.sensors, meter))
-        worst += _daily_worst(lasting(held_out.times, errors, np.arange(len(held_out))), held_out.days())
-    if not worst:
+        held_inputs, held_demand = _read(held_out, data.sensors, meter)
+        excess = lasting(held_out.times, curves.errors(held_inputs, held_demand), np.arange(len(held_out)))
+        by_block.append(_hourly_worst(excess, held_out.days(), held_inputs[0].astype(np.intp)))
+    worst = np.vstack(by_block)
+    if np.isnan(worst).all():
         raise NotEnoughData(f"{meter} is read too rarely to tell a lasting load. It needs a reading every 20 minutes.")
 
     watch = Watch(
-        threshold=_threshold(worst),
+        thresholds=_thresholds(worst),
         sensors=tuple(name for name in (meter, recipe.counter) if name),
         withheld=_withheld(table, meter, data.sensors),
         counted_to=table.times[-1],
@@ -89,20 +92,30 @@ class _Fitter:
         errors = np.abs(self._demand - mean - slopes @ design) + self._least_error
         error_slopes = np.linalg.solve(gram + ERROR_RIDGE * identity, weighted @ errors)
         ends = np.cumsum([len(own) for own in self._knots])[:-1]
-        parts = zip(np.split(slopes + 1j * error_slopes, ends), np.split(centres, ends), strict=True)
-        return Curves(self._knots, [own - own @ centre for own, centre in parts], complex(mean, errors @ weights))
+        parts = zip(np.split(np.array([slopes, error_slopes]), ends, axis=1), np.split(centres, ends), strict=True)
+        heights = [own - (own @ centre)[:, None] for own, centre in parts]
+        return Curves(self._knots, heights, np.array([mean, errors @ weights]))
 
 
-def _daily_worst(excess: Floats, days: Ints) -> list[float]:
-    known = ~np.isnan(excess)
-    return [float(np.abs(excess[known & (days == day)]).max()) for day in np.unique(days[known])]
+def _hourly_worst(excess: Floats, days: Ints, hours: Ints) -> Floats:
+    """(days, 24), with NaN where an hour is unknown."""
+    recorded, day = np.unique(days, return_inverse=True)
+    worst = np.full((len(recorded), 24), np.nan)
+    np.fmax.at(worst, (day, hours), np.abs(excess))
+    return worst
 
 
-def _threshold(worst: Sequence[float]) -> float:
+def _thresholds(worst: Floats) -> tuple[float | None, ...]:
+    """One for each hour that has been seen, so that a wild afternoon doesn't blind the night."""
+    near = np.fmax.reduce([np.roll(worst, hours, axis=1) for hours in range(-NEAR_HOURS, NEAR_HOURS + 1)])
+    return tuple(None if np.isnan(worst[:, hour]).all() else _threshold(near[:, hour]) for hour in range(24))
+
+
+def _threshold(daily: Floats) -> float:
     """A short history has not seen a month's worst day yet, so its own worst is stretched."""
+    worst = sorted(daily[~np.isnan(daily)].tolist(), reverse=True)
     stretch = max(1, QUIET_DAYS / len(worst)) ** STRETCH
-    monthly = sorted(worst, reverse=True)[(len(worst) - 1) // QUIET_DAYS]
-    return max(1.0, MARGIN * stretch * monthly)
+    return float(max(1, MARGIN * stretch * worst[(len(worst) - 1) // QUIET_DAYS]))
 
 
 def _withheld(table: Table, meter: str, sensors: Sequence[str]) -> float:
