@@ -84,6 +84,14 @@ def wall_clock(times: NDArray[np.float64], zone: str) -> NDArray[np.float64]:
     return np.asarray(times + offsets)
 
 
+def opens_a_minute(times: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which of the ascending times are the first of their minute. Those are all that a site keeps of its past."""
+    minutes = times.astype(np.int64) // MINUTE
+    opens = np.empty(len(times), dtype=bool)
+    opens[:1], opens[1:] = True, minutes[1:] != minutes[:-1]
+    return opens
+
+
 def longest_silence(period: float) -> float:
     """How long a healthy daemon may go without completing a tick, a clock step included."""
     return max(3 * period, 20)

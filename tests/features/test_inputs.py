@@ -24,12 +24,14 @@ FEATURES = Features(INPUTS, ZONE)
 
 def ragged_table(seed, rows=80):
     random = np.random.default_rng(seed)
-    times = CLOCKS_GO_BACK - 9000.0 + random.choice([1, 60, 300, 600, 2000], rows).cumsum()
+    times = CLOCKS_GO_BACK - 9000.0 + random.choice([1, 20, 60, 300, 600, 2000], rows).cumsum()
     return Table(times, {name: np.where(random.random(rows) < 0.2, np.nan, random.normal(size=rows)) for name in "ab"})
 
 
 def by_definition(table, row, each):
-    now, samples = table.times[row], list(zip(table.times, table.column(each.sensor), strict=True))
+    now, column = table.times[row], table.column(each.sensor)
+    firsts = {table.times[earlier] // 60: earlier for earlier in reversed(range(row))}.values()
+    samples = [(table.times[each], column[each]) for each in (*sorted(firsts), row)]
     if not each.sensor:
         moment = datetime.fromtimestamp(now + each.seconds, ZoneInfo(ZONE))
         hour = moment.hour + moment.minute / 60 + moment.second / 3600
@@ -39,7 +41,7 @@ def by_definition(table, row, each):
     else:
         window = [value for time, value in samples if now - each.seconds < time <= now and not np.isnan(value)]
         past = np.mean(window) if window else np.nan
-    return past if each.kind in ("value", "mean") else samples[row][1] - past
+    return past if each.kind in ("value", "mean") else column[row] - past
 
 
 @given(st.integers(0, 1000))
@@ -55,7 +57,7 @@ def test_inputs_match_their_definitions(seed):
 def test_the_lookback_is_all_that_a_row_needs(seed, row):
     """A live table that holds only the lookback, and nothing later, gives the row's inputs."""
     table = ragged_table(seed)
-    recent = table.between(table.times[row] - FEATURES.lookback, table.times[row] + 0.5)
+    recent = table.between((table.times[row] - FEATURES.lookback) // 60 * 60, table.times[row] + 0.5)
 
     np.testing.assert_array_equal(FEATURES.latest(recent), FEATURES.compute(table)[row])
 

@@ -68,9 +68,38 @@ def test_the_daemon_and_predict_compute_the_same_features_through_gaps(gappy_fil
     assert_same_posteriors(published, model, gappy_file)
 
 
+@pytest.mark.parametrize(
+    ("steps", "first"),
+    [([10], 120), ([7, 45, 61, 300, 700], 0), ([300], 120)],
+    ids=["10 s", "uneven", "off the minute"],
+)
+def test_replay_equals_predict_at_any_step_and_without_an_input(gappy_file, mosquitto, tmp_path, steps, first):
+    """Rows within one minute, stamps between two, and an absent column make no difference between them."""
+    model, file = tmp_path / "model.npz", tmp_path / "other.csv"
+    assert invoke("train", gappy_file, "--target", "power_kw", "--horizons", "0,60", "--out", model).exit_code == 0
+    rows = pd.read_csv(gappy_file).head(160).drop(columns="radiation")
+    seconds = 30 + np.random.default_rng(0).choice(steps, len(rows)).cumsum()
+    rows["time"] = pd.Timestamp("2026-01-03") + pd.to_timedelta(seconds, "s")
+    rows.to_csv(file, index=False)
+
+    replay = edge_agent("replay", file, "--model", model, "--broker", mosquitto.url, "--from", rows.time[first])
+
+    published = [json.loads(line) for line in replay.stdout.splitlines()]
+    assert len(published) == 2 * (len(rows) - first), replay.stderr
+    assert_same_posteriors(published, model, file)
+
+
 def test_a_replay_refuses_a_state_folder_that_is_in_use(gappy_file, tmp_path):
     """Replayed rows can't get into a real site's history."""
     result = edge_agent("replay", gappy_file, "--state-dir", tmp_path)
 
     assert result.returncode == 2
     assert "not empty" in result.stderr
+
+
+def test_a_replay_too_short_to_learn_from_says_so(gappy_file, mosquitto):
+    """No predictions come with a reason."""
+    replay = edge_agent("replay", gappy_file, "--broker", mosquitto.url, "--until", "2026-01-01T06:00")
+
+    assert (replay.returncode, replay.stdout) == (0, "")
+    assert "more days of data" in replay.stderr

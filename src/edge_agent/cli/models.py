@@ -2,7 +2,8 @@
 
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,11 @@ from edge_agent.cli.console import note, progress_bar, show
 from edge_agent.cli.options import EXISTING_FILE, NEW_FILE, optional_site_option
 from edge_agent.cli.reading import Reading, read_options
 from edge_agent.errors import UserError, did_you_mean
+from edge_agent.progress import Progress
 
 if TYPE_CHECKING:
-    from edge_agent.models.base import Model
+    from edge_agent.models.base import Card, Model
+    from edge_agent.table import Table
 
 _RECIPE_OPTIONS: dict[str, dict[str, Any]] = {
     "target": {"metavar": "COLUMN[,COLUMN]", "help": "What to predict."},
@@ -87,11 +90,8 @@ def _train_files(paths: Sequence[Path], out: Path, settings: dict[str, Any], rea
     if not recipe.target:
         raise UserError("Name the column to predict with --target.")
     table = reading.read(paths, names=(*recipe.target, *(recipe.inputs or ())))
-    try:
-        with progress_bar() as progress:
-            model = kinds.train(table, recipe, kinds.Context(progress))
-    except UserError as error:
-        raise UserError(f"{', '.join(map(str, paths))}: {error}") from None
+    with _training_on(", ".join(map(str, paths))) as progress:
+        model = kinds.train(table, recipe, kinds.Context(progress))
     model.save(out)
     _report(model, out)
 
@@ -121,7 +121,7 @@ def _train_site(
             raise UserError(f"--out takes one model. Name it: {', '.join(names)}.")
         own = recipes[0].model_dump(mode="json", exclude_unset=True, exclude={"file"})
         job = replace(Job.of(site, "", kinds.make_recipe(**{**own, **settings})), zone=zone or site.site.timezone)
-        with progress_bar() as progress:
+        with _training_on(f"{site_file}, its history") as progress:
             model = kinds.train(history_of(job), job.recipe, kinds.Context(progress, job.related))
         model.save(out)
         _report(model, out)
@@ -130,10 +130,20 @@ def _train_site(
         raise UserError("Give --out. Only a model that the site trains itself, with its own settings, is replaced.")
     for name, recipe in zip(names, recipes, strict=True):
         job = Job.of(site, name, recipe)
-        with progress_bar() as progress:
+        with _training_on(f"{site_file}, the history for {name!r}") as progress:
             model = train_successor(job, history_of(job), progress)
         job.shelf.promote_candidate()
         _report(model, job.shelf.current)
+
+
+@contextmanager
+def _training_on(data: str) -> Iterator[Progress]:
+    """Show progress, and name the data in any refusal."""
+    try:
+        with progress_bar() as progress:
+            yield progress
+    except UserError as error:
+        raise UserError(f"{data}: {error}") from None
 
 
 def _report(model: "Model", path: Path) -> None:
@@ -158,20 +168,24 @@ def predict_command(model_file: Path, files: Sequence[Path], reading: Reading) -
     card = model.card
     table = reading.read(files, card.zone if card.trained_to else None, names=(*card.inputs, *card.targets))
     model = model.bound_to(table.columns, table.zone)
-    card = model.card
-    absent = [name for name in card.inputs if name not in table.columns]
-    if absent and len(absent) == len(card.inputs):
-        raise UserError(
-            f"{files[0]}: None of the model's inputs is a column. It reads {', '.join(card.inputs)}. "
-            "Match them with --rename."
-        )
-    if absent:
-        note(f"These inputs are not columns, and count as missing: {', '.join(absent)}.")
-    by_horizon = model.predict_table(table)
+    by_horizon = model.predict_table(with_every_input(table, model.card, files[0]))
     columns = {"horizon_min": np.tile(list(by_horizon), len(table))}
     for name in list(by_horizon[card.horizons[0]]):
         columns[name] = np.stack([own.pop(name) for own in by_horizon.values()], axis=1).ravel()
     write_columns(np.repeat(table.times, len(by_horizon)), table.zone, columns, sys.stdout)
+
+
+def with_every_input(table: "Table", card: "Card", file: Path) -> "Table":
+    """The file's table, with the model's inputs that it lacks as missing."""
+    absent = [name for name in card.inputs if name not in table.columns]
+    if absent and len(absent) == len(card.inputs):
+        raise UserError(
+            f"{file}: None of the model's inputs is a column. It reads {', '.join(card.inputs)}. "
+            "Match them with --rename."
+        )
+    if absent:
+        note(f"These inputs are not columns, and count as missing: {', '.join(absent)}.")
+    return table.select((*table.columns, *absent))
 
 
 @click.command("show")

@@ -109,15 +109,19 @@ def replay_command(
     """
     import json
 
+    from edge_agent.cli.models import with_every_input
     from edge_agent.models.kinds import load
     from edge_agent.simulator.replay import replay
     from edge_agent.times import parse_time
 
     _start_quietly()
-    cards = {path: load(path).card for path in models}
+    loaded = {path: load(path) for path in models}
+    cards = {path: model.card for path, model in loaded.items()}
     zone = next((card.zone for card in cards.values() if card.trained_to), None)
     names = [target, *(sensor for card in cards.values() for sensor in (*card.inputs, *card.targets))]
     table = reading.read(files, zone, names)
+    for model in loaded.values():
+        table = with_every_input(table, model.bound_to(table.columns, table.zone).card, files[0])
     if until:
         table = table.between(end=parse_time(until, table.zone))
     first = parse_time(start, table.zone) if start else -float("inf")
@@ -138,6 +142,9 @@ def replay_command(
             for topic, payload in tick.messages.items():
                 if "horizon_min" in payload:
                     sys.stdout.write(json.dumps({"topic": topic, **payload}) + "\n")
+    for model_name, health in tick.messages["health"]["models"].items():
+        if health["state"] != "predicting":
+            note(f"The model {model_name!r} was not predicting at the end. {health['detail']}")
 
 
 def _given_models(cards: "dict[Path, Card]") -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What a model reads from a table: sensors now and earlier, trailing means, and the calendar.
 
 `Features.compute` is the one implementation for training, `predict` and the daemon. It never looks past a row's time.
+A row's past is the first row of each earlier minute and of its own, since a site keeps no more than that.
 """
 
 from collections.abc import Mapping, Sequence
@@ -8,8 +9,8 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 
-from edge_agent.table import Floats, Ints, Table
-from edge_agent.times import DAY, HOUR, MINUTE, format_duration, utc_offset, wall_clock
+from edge_agent.table import Floats, Ints, Mask, Table
+from edge_agent.times import DAY, HOUR, MINUTE, format_duration, opens_a_minute, utc_offset, wall_clock
 
 Kind = Literal["value", "change", "mean", "excess", "hour", "weekday", "month"]
 CALENDAR = ("hour", "weekday", "month")
@@ -105,37 +106,49 @@ class Features:
         return [_calendar(kind, moment + utc_offset(moment, self.zone)) for kind, moment in moments]
 
     def _read_sensors(self, table: Table, rows: Ints, out: Floats) -> None:
-        span = slice(table.times.searchsorted(table.times[rows[0]] - self.lookback), rows[-1] + 1)
+        first_minute = (table.times[rows[0]] - self.lookback) // MINUTE * MINUTE
+        span = slice(table.times.searchsorted(first_minute), rows[-1] + 1)
         times = table.times[span]
         absent = np.full(len(times), np.nan)
         readings = np.array([table.columns[name][span] if name in table.columns else absent for name in self.sensors])
         rows = rows - span.start
-        out[self._lagged.columns] = self._lags(times, readings, times[rows])
+        opens = opens_a_minute(times)
+        kept = None if opens[:-1].all() else opens  # The last row is no other's past, so a tick has nothing to skip.
+        out[self._lagged.columns] = self._lags(times, readings, times[rows], kept)
         if self._longest_window:
-            out[self._averaged.columns] = self._means(times, readings, rows)
+            out[self._averaged.columns] = self._means(times, readings, rows, kept)
         relative = self._relative
         out[relative.columns] = readings[relative.sensors, rows] - out[relative.columns]
 
-    def _lags(self, times: Floats, readings: Floats, now: Floats) -> Floats:
+    def _lags(self, times: Floats, readings: Floats, now: Floats, kept: Mask | None) -> Floats:
         group = self._lagged
         wanted = now - group.spans
         latest = times.searchsorted(wanted, side="right") - 1
+        if kept is not None:
+            latest_kept = np.maximum.accumulate(np.arange(len(times)) * kept)
+            latest = np.where((latest >= 0) & (group.spans > 0), latest_kept[latest], latest)
         fresh = (latest >= 0) & (wanted - times[latest] <= self.max_age)
         return np.where(fresh[group.span_of], readings[group.sensors, latest[group.span_of]], np.nan)
 
-    def _means(self, times: Floats, readings: Floats, rows: Ints) -> Floats:
+    def _means(self, times: Floats, readings: Floats, rows: Ints, kept: Mask | None) -> Floats:
         group = self._averaged
         first = times.searchsorted(times[rows] - group.spans, side="right")
         # Sums run over the stretches between the windows' ends, which for one row are only a few.
-        ends, place = np.unique(np.vstack([first, rows + 1]), return_inverse=True)
-        place = place.reshape(-1, len(rows))
+        bounds = np.concatenate([first, rows[None] + 1])
+        is_end = np.zeros(len(times) + 1, dtype=bool)
+        is_end[bounds] = True
+        (ends,) = is_end.nonzero()
+        place = ends.searchsorted(bounds)
         running = np.zeros((2, len(readings), len(ends)))
         present = (readings > -_MAX_AVERAGED) & (readings < _MAX_AVERAGED)
-        for sums, terms in zip(
-            running, (readings if present.all() else np.where(present, readings, 0), present), strict=True
-        ):
-            np.add.reduceat(terms, ends[:-1], axis=1, dtype=float).cumsum(axis=1, out=sums[:, 1:])
-        total, count = running[:, group.sensors, place[-1]] - running[:, group.sensors, place[group.span_of]]
+        terms = readings if present.all() else np.where(present, readings, 0), present
+        for sums, term in zip(running, terms, strict=True):
+            past = term if kept is None else term * kept
+            np.add.reduceat(past, ends[:-1], axis=1, dtype=float).cumsum(axis=1, out=sums[:, 1:])
+        in_window = running[:, group.sensors, place[-1]] - running[:, group.sensors, place[group.span_of]]
+        if kept is not None:
+            in_window += [term[group.sensors, rows] * ~kept[rows] for term in terms]
+        total, count = in_window
         means: Floats = total / np.where(count, count, np.nan)
         return means.round(_MEAN_DECIMALS)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,7 +16,7 @@ from edge_agent.settings import validate
 from edge_agent.simulator.devices import Devices, rows_of
 from edge_agent.site import Site
 from edge_agent.table import Table
-from edge_agent.times import HOUR, format_duration
+from edge_agent.times import HOUR, MINUTE, format_duration, opens_a_minute
 
 PATIENCE = 30  # Real seconds. On loopback only a fault takes this long.
 
@@ -54,8 +54,9 @@ def lock_step(
         basics = {"timezone": table.zone, "period": period, "state_dir": state_dir or scratch}
         site = validate(Site, {**settings, "site": basics | settings["site"]})
         if len(past):
+            past = past.rows(opens_a_minute(past.times))  # As the daemon would have recorded it.
             with History(site.site.state_dir) as history:
-                history.add(past)
+                history.add(replace(past, times=past.times // MINUTE * MINUTE))
         clock = ManualClock(float(rows.times[0]))
         with Agent(site, clock, simulated=True) as agent:
             _expect(agent.delivery.wait_connected(PATIENCE), "accept the daemon")
