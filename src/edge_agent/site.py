@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
+from edge_agent.advice.advisor import LOAD, PEAK
 from edge_agent.advice.settings import AlertSettings, TariffSettings
 from edge_agent.errors import UserError, did_you_mean
 from edge_agent.history.settings import HistorySettings
@@ -79,6 +80,8 @@ class Site(SourceSettings):
         for name, recipe in self.models.items():
             if name.lower() in FIXED_TOPICS:
                 raise UserError(f"models.{name}: {name!r} is a fixed topic. Give the model another name.")
+            if name in (PEAK, LOAD):
+                raise UserError(f"models.{name}: The alerts use that name. Give the model another.")
             if recipe.file is None:
                 if not recipe.target:
                     raise UserError(f"models.{name}: Give the sensor to predict as `target`, or a model as `file`.")

@@ -1,6 +1,8 @@
 """A site that trains itself, run in lock-step with real training processes."""
 
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -46,11 +48,11 @@ def changes(values):
     return [value for before, value in zip([object(), *values], values, strict=False) if value != before]
 
 
-def site_file(folder):
+def site_file(folder, classifier="nb"):
     path = folder / "site.toml"
     path.write_text(
         '[site]\nname = "test"\n[mqtt]\nurl = "mqtt://127.0.0.1"\n[sensors.power_kw]\nmqtt = { topic = "meter" }\n'
-        '[models.energy]\ntarget = "power_kw"\n'
+        f'[models.energy]\ntarget = "power_kw"\nclassifier = "{classifier}"\n'
     )
     return path
 
@@ -149,6 +151,81 @@ def test_lags_are_warm_after_a_restart_and_an_untrusted_clock_is_flagged(running
     np.testing.assert_allclose(warm.messages["energy/60min"]["posterior"], expected, atol=1e-12)
     assert "clock" in stepped.messages["energy/60min"]["flags"]
     assert stepped.messages["health"]["clock"] == {"synchronised": False, "trusted": False}
+
+
+def test_a_rollback_that_the_daemon_would_not_follow_changes_nothing(running, season, tmp_path):
+    """A previous model that is absent, damaged or of other settings is refused."""
+    shelf = Shelf(tmp_path / "state", "energy")
+    with running(season, EVENING, EVENING + HOUR):
+        current = shelf.current.read_bytes()
+    assert "no previous version" in invoke("rollback", "-c", site_file(tmp_path)).stderr
+    shelf.previous.parent.mkdir()
+
+    shelf.previous.write_bytes(current[:100])
+    assert "damaged" in invoke("rollback", "-c", site_file(tmp_path)).stderr
+    assert shelf.current.read_bytes() == current
+    shelf.previous.write_bytes(current)
+    assert "other settings" in invoke("rollback", "-c", site_file(tmp_path, "kdb")).stderr
+
+
+def test_a_self_trained_model_kept_as_a_file_is_no_longer_provisional(running, season, tmp_path):
+    """Its edges can't move any more, and it keeps its id."""
+    with running(season, EVENING, EVENING + HOUR) as run:
+        own = next(run.ticks()).messages["energy/now"]
+    kept = shutil.copy(Shelf(tmp_path / "state", "energy").current, tmp_path / "kept.npz")
+
+    with running(season, EVENING + HOUR, EVENING + DAY, {"file": kept}) as run:
+        given = next(run.ticks()).messages["energy/now"]
+
+    assert "provisional" in own["flags"]
+    assert "provisional" not in given["flags"]
+    assert given["model"] == own["model"]
+
+
+def test_health_says_why_a_site_does_not_learn(running, season, tmp_path):
+    """An unusable models folder doesn't stop the daemon, and neither it nor a wrong clock goes unmentioned."""
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state" / "models").touch()
+    with running(season, EVENING, EVENING + HOUR) as run:
+        assert "Not a directory" in health(next(run.ticks()))["detail"]
+
+    (tmp_path / "state" / "models").unlink()
+    with running(season, EVENING + HOUR, EVENING + DAY) as run:
+        run.clock.is_synchronised = False
+        run.clock.step(-400 * DAY)
+        assert "clock" in health(run.agent.tick(run.clock.time()))["detail"]
+
+
+def test_a_training_ends_when_its_daemon_is_gone():
+    """The child notices that nobody waits for its answer, whatever it is doing."""
+    pipe = subprocess.PIPE
+    program = [sys.executable, "-c", f"import {training.__name__} as training; training.main()"]
+    with subprocess.Popen(program, stdin=pipe, stdout=pipe) as child:
+        child.stdout.close()
+
+        assert child.wait(30) == 1
+
+
+@pytest.mark.parametrize(
+    ("part", "lost"),
+    [("models.energy.model.EnergyModel._because", "energy/now"), ("advice.faults.DeadSensors.step", "sensor_dead")],
+)
+def test_a_failing_model_or_alert_takes_nothing_else_down(running, season, model_file, monkeypatch, part, lost):
+    """The tick goes on, says what it can't tell, logs it once, and recovers."""
+    with running(season, EVENING, EVENING + HOUR, {"file": model_file}) as run, capture_logs() as events:
+        ticks = run.ticks()
+        with monkeypatch.context() as patch:
+            patch.setattr(f"edge_agent.{part}", lambda *_: 1 / 0)
+            _, broken = next(ticks), next(ticks)
+        mended = next(ticks)
+
+    def absent(tick):
+        is_unknown = tick.messages["alerts"]["sensor_dead"]["state"] == "unknown"
+        return {"readings", "energy/now"} - tick.messages.keys() | ({"sensor_dead"} if is_unknown else set())
+
+    assert (absent(broken), absent(mended)) == ({lost}, set())
+    assert broken.messages["alerts"].keys() == mended.messages["alerts"].keys()
+    assert sum(event["event"].endswith("failed") for event in events) == 1
 
 
 def card(loss, trained_to=START):

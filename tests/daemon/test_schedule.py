@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.daemon.schedule import ClockWatch, next_tick
+from edge_agent.daemon.schedule import STEP_TOLERANCE, ClockWatch, next_tick
 
 NOON = 1_800_000_000.0
 
@@ -42,15 +42,23 @@ def test_field_fault_25_a_clock_step_neither_misaligns_nor_stops_ticks(step):
     assert 30 <= min(gaps) <= max(gaps) <= 120
 
 
+def test_a_small_step_back_repeats_no_tick():
+    """Topic and time identify a message, also at a period shorter than the step."""
+    times = [time for time, _, _ in ticks_of(1, 30, step_at=10, step=-3)]
+
+    assert times == [times[0] + n for n in range(len(times))]
+    assert len(times) >= 26
+
+
 @given(st.floats(0, 2e9), st.sampled_from([1, 2, 60, 3600]), st.integers(-3, 3))
 def test_a_tick_is_never_repeated_or_far_off(now, period, periods_ago):
-    """Whatever the last tick was, the next is another one, within a period of now."""
+    """Whatever the last tick was, the next is another one, about a period from now at most."""
     last = (now // period - periods_ago) * period
 
     due = next_tick(now, period, last)
 
     assert due != last or due > now
-    assert now - period < due <= now + period
+    assert now - period < due <= now + period + STEP_TOLERANCE
 
 
 def test_a_clock_behind_the_history_is_untrusted_until_it_catches_up_or_is_synchronised():

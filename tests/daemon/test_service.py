@@ -92,6 +92,17 @@ def test_it_publishes_logs_and_stops_cleanly(site, start, mosquitto, tmp_path):
     assert invoke("healthcheck", "-c", site).exit_code == 1
 
 
+def test_a_log_on_a_full_disk_stops_nothing(site, start, mosquitto, tmp_path):
+    """It ticks although no line can be written."""
+    (tmp_path / "daemon.log").symlink_to("/dev/full")
+    subscriber = mosquitto.subscribe()
+    daemon = start(site)
+
+    wait_until(lambda: len(subscriber.json(TOPIC + "health")) >= 2 or daemon.poll() is not None)
+
+    assert daemon.poll() is None
+
+
 def test_an_absent_broker_and_device_are_waited_for(tmp_path, start, device, model_file):
     """It ticks without either, and when they come the earlier ticks follow as backlog."""
     broker = Mosquitto(tmp_path)
@@ -211,6 +222,7 @@ def test_the_running_daemon_imports_no_heavy_library(site, start, mosquitto, tmp
         ('"1s"', "60", "needs a unit"),
         ('"1s"', '"1s', "line 3"),
         ("models.energy", "models.health", "fixed topic"),
+        ("models.energy", "models._load", "alerts use that name"),
         ('kind = "energy"', 'kind = "enrgy"', "Did you mean 'energy'"),
         ('kind = "energy"', 'kind = "climate"', 'kind = "energy"'),
         ('kind = "energy"', 'target = "radiation"', "predicts power_kw"),

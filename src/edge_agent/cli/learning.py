@@ -9,11 +9,11 @@ from edge_agent.cli.options import site_option
 from edge_agent.errors import UserError, did_you_mean
 
 if TYPE_CHECKING:
-    from edge_agent.daemon.shelf import Shelf
+    from edge_agent.daemon.training import Job
 
 
-def _shelf(site_file: Path, name: str | None, kind: str | None = None) -> "Shelf":
-    from edge_agent.daemon.shelf import Shelf
+def _trained_job(site_file: Path, name: str | None, kind: str | None = None) -> "Job":
+    from edge_agent.daemon.training import Job
     from edge_agent.site import load_site
 
     site = load_site(site_file)
@@ -22,10 +22,10 @@ def _shelf(site_file: Path, name: str | None, kind: str | None = None) -> "Shelf
     if name not in own:
         what = f"self-trained {kind} model" if kind else "self-trained model"
         raise UserError(f"{site_file}: Name a {what}. {did_you_mean(name or '', own)}")
-    shelf = Shelf(site.site.state_dir, name)
-    if not shelf.current.exists():
+    job = Job.of(site, name, site.models[name])
+    if not job.shelf.current.exists():
         raise UserError(f"The model {name!r} has not been trained yet. `health` says what it waits for.")
-    return shelf
+    return job
 
 
 @click.command("rollback")
@@ -35,9 +35,18 @@ def rollback_command(site_file: Path, name: str | None) -> None:
     """Go back to a self-trained model's previous version."""
     from edge_agent.models.kinds import load
 
-    shelf = _shelf(site_file, name)
+    job = _trained_job(site_file, name)
+    shelf = job.shelf
+    if not shelf.previous.exists():
+        raise UserError(f"The model {shelf.name!r} has no previous version in {shelf.state_dir}.")
+    previous = load(shelf.previous)
+    if previous.card.recipe != job.recipe.as_json():
+        raise UserError(
+            f"{site_file}: The previous version of {shelf.name!r} has other settings, so the daemon would not run it. "
+            f"Put the old settings back under [models.{shelf.name}] first."
+        )
     shelf.roll_back()
-    click.echo(f"{shelf.name} is now model {load(shelf.current).id}. A running daemon takes it up within a minute.")
+    click.echo(f"{shelf.name} is now model {previous.id}. A running daemon takes it up within a minute.")
 
 
 @click.command("edges")
@@ -48,7 +57,7 @@ def edges_command(site_file: Path, name: str | None) -> None:
     from edge_agent.models.energy.model import EnergyModel
     from edge_agent.models.kinds import load
 
-    shelf = _shelf(site_file, name, "energy")
+    shelf = _trained_job(site_file, name, "energy").shelf
     model = load(shelf.current)
     if not isinstance(model, EnergyModel):
         raise UserError(f"The model {shelf.name!r} has not been trained as an energy model yet.")

@@ -5,14 +5,20 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+import structlog
+
 from edge_agent.advice.advisor import Advisor
+from edge_agent.advice.latch import cannot_tell
 from edge_agent.daemon.background import Background
 from edge_agent.daemon.past import read_past
 from edge_agent.daemon.predictor import Predictor
 from edge_agent.history.recorder import Recorder
 from edge_agent.models.base import Prediction
+from edge_agent.payloads import Alerts
 from edge_agent.site import Site
 from edge_agent.table import Frame
+
+log = structlog.get_logger()
 
 
 class Advice:
@@ -27,6 +33,7 @@ class Advice:
         )
         self._advisor = self._new_advisor()
         self._warmed: deque[Advisor] = deque(maxlen=1)
+        self._has_failed = False
         self._background = Background("advice")
 
     def start(self, now: float | None) -> None:
@@ -52,11 +59,20 @@ class Advice:
     def payloads(
         self, frame: Frame, predictions: Mapping[str, list[Prediction]], predictors: Mapping[str, Predictor]
     ) -> dict[str, Any]:
+        """If the advisor fails, every alert is `unknown`, and the rest of the site goes on."""
         if self._warmed:
             self._advisor = self._warmed.pop()
         cards = {name: predictors[name].model.card for name in predictions}
         unreliable = {name: _is_unreliable(predictors.get(name)) for name in self._site.models}
-        advice = self._advisor.step(frame, predictions, cards, unreliable)
+        try:
+            advice = self._advisor.step(frame, predictions, cards, unreliable)
+        except Exception as error:
+            if not self._has_failed:
+                log.exception("alerts failed")
+            self._has_failed = True
+            names = [name for name in Alerts.__annotations__ if name not in ("time", "expires")]
+            return {"alerts": dict.fromkeys(names, cannot_tell(f"The alerts failed: {error!r}"))}
+        self._has_failed = False
         for span in advice.exclusions:
             self._recorder.exclude(*span)
         return {"alerts": advice.alerts} | ({"demand": advice.demand} if advice.demand else {})

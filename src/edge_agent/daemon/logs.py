@@ -2,9 +2,20 @@
 
 import logging
 import sys
+from contextlib import suppress
 
 import structlog
 from structlog.typing import Processor
+
+
+class _Lines:
+    """A log on a full disk, or in a pipe that nobody reads any more, loses lines and stops nothing."""
+
+    def _write(self, line: str) -> None:
+        with suppress(OSError):
+            sys.stderr.write(f"{line}\n")
+
+    debug = info = warning = error = exception = _write
 
 
 def configure(level: int = logging.INFO) -> None:
@@ -22,5 +33,5 @@ def configure(level: int = logging.INFO) -> None:
             renderer,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
+        logger_factory=lambda *_: _Lines(),
     )

@@ -132,4 +132,6 @@ class Models:
                 health["state"] = "failed"
             elif not pupil.outcome:
                 health["detail"] = f"It needs {health['days_needed']:g} more days of data."
+        if pupil and not self._clock_trusted and health["state"] != "failed":
+            health["detail"] = "It doesn't train while the clock is untrusted."
         return health

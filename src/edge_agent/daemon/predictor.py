@@ -1,6 +1,7 @@
 """One model at work: its past, its predictions and its live score."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import structlog
 
@@ -35,6 +36,8 @@ class Predictor:
         """A model that fails predicts nothing, and the rest of the site goes on."""
         try:
             predictions = self.model.predict_latest(self._recent.add(frame), clock_trusted=frame.clock_trusted)
+            # Some values are worked out on first use, and can fail too.
+            predictions = [replace(made, values=dict(made.values)) for made in predictions]
             self.scoreboard.record(frame, self.model, predictions)
         except Exception as error:
             if self.failure is None:

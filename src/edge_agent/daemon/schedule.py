@@ -11,6 +11,8 @@ def next_tick(now: float, period: float, last: float | None) -> float:
     The tick that follows the last one may run a little late. After a start, a stall or a clock step, the
     schedule realigns instead: missed ticks are never caught up, since their readings can't be had any more.
     """
+    if last is not None and 0 < last - now <= STEP_TOLERANCE:  # A small step back must not repeat a tick's time.
+        now = last
     latest = now // period * period
     is_awaited = last is not None and latest == last + period
     allowed_delay = max(period / 2, 1) if is_awaited else 1

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edge_agent.atomic import replacing
-from edge_agent.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -27,10 +26,10 @@ class Shelf:
         return self.state_dir / "models" / "candidate" / f"{self.name}.npz"
 
     def version(self) -> tuple[int, int] | None:
-        """Something that changes whenever the current model is replaced; None without one."""
+        """Something that changes whenever the current model is replaced; None without a readable one."""
         try:
             status = self.current.stat()
-        except FileNotFoundError:
+        except OSError:
             return None
         return status.st_ino, status.st_mtime_ns
 
@@ -42,8 +41,6 @@ class Shelf:
 
     def roll_back(self) -> None:
         """Swap the current and the previous model, so that a second call undoes the first."""
-        if not self.previous.exists():
-            raise UserError(f"The model {self.name!r} has no previous version in {self.state_dir}.")
         _write(self.candidate, self.previous.read_bytes())
         self.promote_candidate()
 

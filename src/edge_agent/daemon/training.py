@@ -2,8 +2,10 @@
 
 import os
 import pickle
+import select
 import subprocess
 import sys
+import threading
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -72,6 +74,8 @@ class Trainer:
             except subprocess.TimeoutExpired:
                 self._child.kill()
                 return Outcome("failed", "Training passed its time limit.")
+        if self._stopped:
+            return Outcome("waiting", "Training was stopped.")
         if self._child.returncode:
             cause = errors.decode(errors="replace").strip().rpartition("\n")[2]
             return Outcome("failed", f"Training ended with code {self._child.returncode}. {cause}".strip())
@@ -92,7 +96,16 @@ def main() -> None:
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # If memory runs out, the kernel picks us.
     reply, sys.stdout = sys.stdout.buffer, sys.stderr
+    threading.Thread(target=_end_with_the_reader, args=(reply.fileno(),), daemon=True).start()
     pickle.dump(train_and_check(pickle.load(sys.stdin.buffer)), reply)
+
+
+def _end_with_the_reader(pipe: int) -> None:
+    """A daemon that was killed can't end its child, which would then compete with the next daemon's."""
+    watch = select.poll()
+    watch.register(pipe, select.POLLERR)
+    watch.poll()
+    os._exit(1)
 
 
 def history_of(job: Job) -> Table:
@@ -114,7 +127,7 @@ def train_and_check(job: Job) -> Outcome:
         model = train_successor(job, table)
     except kinds.NotEnoughData as lack:
         return Outcome("waiting", str(lack))
-    except UserError as error:
+    except (UserError, OSError) as error:
         return Outcome("failed", str(error))
     if not _answers_soundly(kinds.load(job.shelf.candidate), table.rows(slice(-1000, None))):
         return Outcome("failed", "The new model gave answers that are not numbers.")

@@ -1,6 +1,7 @@
 """A trained energy model."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from copy import copy
 from functools import partial
 from itertools import repeat
 from math import inf, isfinite, log, nan
@@ -15,6 +16,7 @@ from edge_agent.models.base import Arrays, Card, Listing, Model, Prediction, Rea
 from edge_agent.models.energy.panel import Panel
 from edge_agent.models.energy.predictor import Member, Predictor, source
 from edge_agent.models.energy.profile import Profile
+from edge_agent.models.recipe import Recipe
 from edge_agent.models.validation import PROBABILITY_FLOOR
 from edge_agent.payloads import Flag, Reason
 from edge_agent.settings import validate
@@ -106,6 +108,16 @@ class EnergyModel(Model):
     def members(self, horizon: int | None = None) -> list[Member]:
         """The networks behind a horizon, strongest first. A textbook classifier has one."""
         return self._predictor.members(self.horizon_index(horizon))
+
+    def bound_to(self, sensors: Collection[str], zone: str, recipe: Recipe | None = None) -> Self:
+        """A model given by `file` is never replaced, so its edges are no longer provisional."""
+        if not (recipe and "provisional" in self.card.flags):
+            return self
+        pinned = copy(self)
+        pinned.id = self.id  # It is still the model that `show` names.
+        flags = tuple(flag for flag in self.card.flags if flag != "provisional")
+        pinned.card = self.card.model_copy(update={"flags": flags})
+        return pinned
 
     def judge(self, prediction: Prediction, made_with: Readings, truth: Readings) -> Verdict | None:
         interval, before = self._interval(truth), self._interval(made_with)
