@@ -82,8 +82,13 @@ def query(
 def _table(data: "Table | Files", timezone: str | None, recipe: "Recipe | None" = None) -> "Table":
     from dataclasses import replace
 
+    from edge_agent.errors import UserError
     from edge_agent.files.names import match_columns
     from edge_agent.table import Table
 
+    if hasattr(data, "to_csv"):
+        raise UserError("Give files or a Table, not a DataFrame. `Table(times, columns)` takes its arrays.")
+    if isinstance(data, Table) and not (data.times[1:] > data.times[:-1]).all():
+        raise UserError("The table's times must ascend, with none repeated or missing. Sort its rows.")
     table = replace(data, zone=timezone or data.zone) if isinstance(data, Table) else read(data, timezone=timezone)
     return match_columns(table, (*recipe.target, *(recipe.inputs or ()))) if recipe else table
