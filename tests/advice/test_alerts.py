@@ -124,18 +124,18 @@ def test_drift_that_outlasts_a_gap_is_not_clear(before):
 
 
 def load(kw, noticeable):
-    values = {"level": kw / noticeable, "excess": kw, "noticeable": noticeable}
+    values = {"level": kw and kw / noticeable, "excess": kw, "noticeable": noticeable}
     return {LOAD: [Prediction(0, {**values, "sensors": ("kw",), "withheld": 0, "counted_to": 0})]}
 
 
 @pytest.mark.parametrize("side", [1, -1])
 def test_a_busy_hour_does_not_clear_a_fault(side):
-    """A load that was noticed at night stays an alert through hours that would have hidden it, until it ends."""
+    """A load that was noticed at night stays an alert through an outage and busy hours, until it ends."""
     site = Site()
-    phases = [(0, 1), (2, 1), (2, 10), (0.2, 10)]
-    alerts = [site.run(HOUR, {}, load(side * kw, noticeable))["unexpected_demand"] for kw, noticeable in phases]
+    phases = [(0, 1), (2, 1), (None, 1), (2, 10), (0.2, 10)]
+    alerts = [site.run(HOUR, {}, load(kw and side * kw, noticeable))["unexpected_demand"] for kw, noticeable in phases]
 
-    assert [alert["state"] for alert in alerts] == ["clear", "active", "active", "clear"]
+    assert [alert["state"] for alert in alerts] == ["clear", "active", "unknown", "active", "clear"]
 
 
 @pytest.mark.parametrize(("air", "flags"), [(None, ()), (30.0, ("extrapolating",))])

@@ -165,6 +165,23 @@ def test_a_wild_afternoon_does_not_blind_the_night():
     assert "active" in states(watch(new_advisor(), LOAD, model, table, day(7), day(7, 4)), "unexpected_demand")
 
 
+def test_a_heater_that_seldom_runs():
+    """Its first run can't be judged. After that it is explained, and it doesn't blind the alert."""
+    table = site(21)
+    heater = np.isin(table.times // HOUR, [day(number, hour) // HOUR for number in (5, 20) for hour in (2, 3)]) * 1.0
+    table = replace(
+        table,
+        columns={**table.select(["lamps", "pump"]).columns, "heater": heater, "kw": table.columns["kw"] + 15 * heater},
+    )
+    first, second = (
+        watch(new_advisor(), LOAD, train(LOAD, table.between(end=day(n))), table, day(n), day(n, 6)) for n in (5, 20)
+    )
+
+    assert set(states(first, "unexpected_demand")) == {"clear", "unknown"}
+    assert set(states(second, "unexpected_demand")) == {"clear"}
+    assert max(each.alerts["unexpected_demand"]["noticeable_kw"] for each in second) < 2
+
+
 def test_hours_that_were_never_recorded_raise_no_alert():
     """A site that was only ever on by day has nothing to judge the night by."""
     table = site(20)

@@ -15,6 +15,7 @@ UNEXPECTED_TIMING = Timing(raise_after=0, clear_after=30 * MINUTE, calm=0.5)
 WITHHOLD_AT_MOST = 2 * DAY
 WITHHOLD_WITHIN = 30 * DAY
 _PIECE = 15 * MINUTE
+_CANNOT_JUDGE = "The last hour's readings or the clock are missing, or conditions are unlike those that were learned."
 
 
 class Exclusion(NamedTuple):
@@ -27,28 +28,29 @@ class Exclusion(NamedTuple):
 class UnexpectedDemand:
     def __init__(self) -> None:
         self._latch = Latch(UNEXPECTED_TIMING)
-        self._raised_by = math.inf
-        """The noticeable kW when the alert was raised; negative if the meter was below."""
+        self.raised_by: float | None = None
+        """The kW that was noticeable when the standing fault was noticed; negative if the meter was below."""
         self._withheld_to: float | None = None
         self._withheld: list[Exclusion] = []
 
     def step(self, now: Moment, prediction: Prediction | None) -> tuple[Alert, list[Exclusion]]:
-        judged = prediction if prediction and prediction["level"] is not None else None
-        self._latch.update(now, self._strength(judged["level"], judged["noticeable"]) if judged else None)
-        detail = f"The meter stays {'above' if self._raised_by > 0 else 'below'} what the sensors explain."
-        unknown = "The last hour's readings or the clock are missing, or conditions are unlike those that were learned."
-        alert = self._latch.alert(detail, unknown if prediction else "There is no model of the demand yet.")
-        if not judged:
-            return alert, []
-        alert["excess_kw"] = round(judged["excess"], 3)
-        alert["noticeable_kw"] = round(judged["noticeable"], 3)
-        return alert, self._withhold(now.time, judged)
+        if not prediction or prediction["level"] is None:
+            self._latch.update(now, None)
+            return self._alert(_CANNOT_JUDGE if prediction else "There is no model of the demand yet."), []
+        level, noticeable = prediction["level"], prediction["noticeable"]
+        if abs(level) >= 1 and level * (self.raised_by or 0) <= 0:
+            self.raised_by = math.copysign(noticeable, level)
+        # A fault that was noticed at a quiet hour is not over just because a busy hour would have hidden it.
+        self._latch.update(now, max(abs(level), level * noticeable / (self.raised_by or math.inf)))
+        alert = self._alert(_CANNOT_JUDGE)
+        if alert["state"] == "clear":
+            self.raised_by = None
+        alert["excess_kw"], alert["noticeable_kw"] = round(prediction["excess"], 3), round(noticeable, 3)
+        return alert, self._withhold(now.time, prediction)
 
-    def _strength(self, level: float, noticeable: float) -> float:
-        """A fault that was noticed at a quiet hour is not over just because a busy hour would have hidden it."""
-        if self._latch.since is None or (abs(level) >= 1 and level * self._raised_by < 0):
-            self._raised_by = math.copysign(noticeable, level)
-        return max(abs(level), level * noticeable / self._raised_by)
+    def _alert(self, unknown: str) -> Alert:
+        side = "above" if (self.raised_by or 0) > 0 else "below"
+        return self._latch.alert(f"The meter stays {side} what the sensors explain.", unknown)
 
     def _withhold(self, time: float, prediction: Prediction) -> list[Exclusion]:
         """Exclude the alerted time piece by piece, so that neither a restart nor a training finds much left."""

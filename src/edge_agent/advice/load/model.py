@@ -14,7 +14,7 @@ from pydantic import Field, PositiveFloat
 from edge_agent.advice.unexpected import SUSTAINED
 from edge_agent.models.base import Arrays, Card, Listing, Model, Prediction
 from edge_agent.settings import Section, validate
-from edge_agent.table import Floats, Ints, Table
+from edge_agent.table import Floats, Ints, Mask, Table
 from edge_agent.times import DAY, HOUR, utc_offset, wall_clock
 
 SEGMENTS = 3
@@ -42,6 +42,13 @@ class Curves(NamedTuple):
 
 def read_inputs(table: Table, sensors: Sequence[str], wall: Floats) -> Floats:
     return np.array([wall % DAY / HOUR, *map(table.column, sensors)])
+
+
+def familiar(inputs: Floats, seen: Floats) -> Mask:
+    """The rows in which no input is far outside what was seen of it, such as a heater's first run."""
+    low, high = np.fmin.reduce(seen, axis=1, keepdims=True), np.fmax.reduce(seen, axis=1, keepdims=True)
+    slack = (high - low) / 2
+    return np.asarray(~((inputs < low - slack) | (inputs > high + slack)).any(axis=0))
 
 
 def lasting(times: Floats, errors: tuple[Floats, Floats, Floats], rows: Ints) -> Floats:
@@ -74,8 +81,7 @@ class LoadModel(Model):
         self.card, self._curves, self._watch = card, curves, watch
         self._constants = watch.model_dump(exclude={"thresholds"})
         self._thresholds = np.array(watch.thresholds, dtype=float)
-        low, high = np.array([knots[[0, -1]] for knots in curves.knots]).T[:, :, None]
-        self._familiar = low - (high - low) / 2, high + (high - low) / 2
+        self._seen = np.array([knots[[0, -1]] for knots in curves.knots])
 
     def predict_latest(self, recent: Table, *, clock_trusted: bool = True) -> list[Prediction]:
         now = recent.times[-1]
@@ -92,11 +98,11 @@ class LoadModel(Model):
     def _assess(self, table: Table, wall: Floats, rows: Ints) -> dict[str, Floats]:
         """A `level` beyond 1 or -1 is an alert. It is unknown with no sensor, or with one far outside its training."""
         inputs = read_inputs(table, self.card.inputs, wall)
-        excess, usual, doubt = errors = self._curves.errors(inputs, table.column(self.card.targets[0]))
+        demand = np.where(familiar(inputs, self._seen), table.column(self.card.targets[0]), np.nan)
+        excess, usual, doubt = errors = self._curves.errors(inputs, demand)
         now = inputs[:, rows]
         threshold = self._thresholds[now[0].astype(np.intp)]
         level = lasting(table.times, errors, rows) / threshold
-        level[((now < self._familiar[0]) | (now > self._familiar[1])).any(axis=0)] = np.nan
         if self.card.inputs:
             level[np.isnan(now[1:]).all(axis=0)] = np.nan
         return {"level": level, "excess": excess[rows], "noticeable": threshold * usual[rows] + doubt[rows]}

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from edge_agent.advice.fitting import metered, recency
-from edge_agent.advice.load.model import Curves, LoadModel, Watch, lasting, read_inputs
+from edge_agent.advice.load.model import Curves, LoadModel, Watch, familiar, lasting, read_inputs
 from edge_agent.advice.load.recipe import LoadRecipe
 from edge_agent.advice.unexpected import SUSTAINED, WITHHOLD_WITHIN
 from edge_agent.models.energy import auto
 from edge_agent.models.kinds import Context, NotEnoughData
-from edge_agent.table import Floats, Ints, Table
+from edge_agent.table import Floats, Ints, Mask, Table
 from edge_agent.times import wall_clock
 
 KNOTS = 5
 RIDGE = 3e-3
+SWITCH_RIDGE = 3e-5
+"""For a sensor that is on or off. More would understate a heater that seldom runs, and raise an alert when it does."""
 ERROR_RIDGE = 3e-2
 HALF_WEIGHT_DAYS = 5
 FOLDS = 6
@@ -22,7 +24,7 @@ THRESHOLD_DAYS = 60
 QUIET_DAYS = 30
 """An hour's threshold starts from the excess that one day in this many reaches near that hour."""
 NEAR_HOURS = 3
-MARGIN = 1.8
+MARGIN = 1.9
 STRETCH = 0.3
 LEAST_ERROR = 0.005
 """As a share of the demand's range, for sensors that explain it exactly."""
@@ -36,7 +38,8 @@ def train(table: Table, recipe: LoadRecipe, context: Context) -> LoadModel:
     rows = data.rows[kept]
     inputs, demand = _read(table.rows(rows), data.sensors, meter)
     knots = [np.arange(0.0, 25, 2), *(_knots(table.columns[name]) for name in data.sensors)]
-    fitter = _Fitter(knots, inputs, demand)
+    switches = np.array([len(own) <= 2 for own in knots])
+    fitter = _Fitter(knots, switches, inputs, demand)
     weights = stands_for * recency(days[rows], HALF_WEIGHT_DAYS)
 
     context.progress("Setting the alert's threshold", 0.3)
@@ -45,9 +48,12 @@ def train(table: Table, recipe: LoadRecipe, context: Context) -> LoadModel:
     by_block = []
     for block in blocks:
         held_out = table.rows(slice(*days.searchsorted([block[0], block[-1] + 1])))
-        curves = fitter.fit(weights * ~np.isin(days[rows], block))
+        others = ~np.isin(days[rows], block)
         held_inputs, held_demand = _read(held_out, data.sensors, meter)
-        excess = lasting(held_out.times, curves.errors(held_inputs, held_demand), np.arange(len(held_out)))
+        # A switch's first run is never judged. Other sensors that leave their range show how much the site changes.
+        held_demand = np.where(familiar(held_inputs[switches], inputs[switches][:, others]), held_demand, np.nan)
+        errors = fitter.fit(weights * others).errors(held_inputs, held_demand)
+        excess = lasting(held_out.times, errors, np.arange(len(held_out)))
         by_block.append(_hourly_worst(excess, held_out.days(), held_inputs[0].astype(np.intp)))
     worst = np.vstack(by_block)
     if np.isnan(worst).all():
@@ -73,12 +79,14 @@ def _knots(values: Floats) -> Floats:
 class _Fitter:
     """Weighted ridge regression on the curves' heights. A missing input adds nothing to the sum."""
 
-    def __init__(self, knots: Sequence[Floats], inputs: Floats, demand: Floats) -> None:
+    def __init__(self, knots: Sequence[Floats], switches: Mask, inputs: Floats, demand: Floats) -> None:
         low, high = np.quantile(demand, [0.001, 0.999])  # A garbled reading must not bend the curves.
         self._knots, self._demand = knots, demand.clip(2 * low - high, 2 * high - low)
         self._least_error = LEAST_ERROR * float(high - low or np.ptp(demand) or 1)
         tents = [np.interp(row, own, unit) for row, own in zip(inputs, knots, strict=True) for unit in np.eye(len(own))]
-        self._known = np.repeat(~np.isnan(inputs), [len(own) for own in knots], axis=0)
+        self._sizes = sizes = np.array([len(own) for own in knots])
+        self._ridge = np.diag(np.where(switches, SWITCH_RIDGE, RIDGE).repeat(sizes))
+        self._known = np.repeat(~np.isnan(inputs), sizes, axis=0)
         self._tents = np.where(self._known, tents, 0)
 
     def fit(self, weights: Floats) -> Curves:
@@ -86,12 +94,12 @@ class _Fitter:
         centres = self._tents @ weights / np.maximum(self._known @ weights, 1e-12)
         design = self._tents - centres[:, None] * self._known
         weighted = design * weights
-        gram, identity = weighted @ design.T, np.eye(len(design))
+        gram = weighted @ design.T
         mean = self._demand @ weights
-        slopes = np.linalg.solve(gram + RIDGE * identity, weighted @ (self._demand - mean))
+        slopes = np.linalg.solve(gram + self._ridge, weighted @ (self._demand - mean))
         errors = np.abs(self._demand - mean - slopes @ design) + self._least_error
-        error_slopes = np.linalg.solve(gram + ERROR_RIDGE * identity, weighted @ errors)
-        ends = np.cumsum([len(own) for own in self._knots])[:-1]
+        error_slopes = np.linalg.solve(gram + ERROR_RIDGE * np.eye(len(gram)), weighted @ errors)
+        ends = self._sizes.cumsum()[:-1]
         parts = zip(np.split(np.array([slopes, error_slopes]), ends, axis=1), np.split(centres, ends), strict=True)
         heights = [own - (own @ centre)[:, None] for own, centre in parts]
         return Curves(self._knots, heights, np.array([mean, errors @ weights]))
