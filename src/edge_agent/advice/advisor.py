@@ -26,6 +26,8 @@ class Advice:
     alerts: dict[str, Alert]
     exclusions: list[Exclusion]
     """Spans to keep out of training."""
+    standing_fault: float | None
+    """For the next Advisor, so that a restart at a busy hour doesn't clear unexpected demand."""
 
 
 def _with_counter(tariff: TariffSettings, counter: str | None) -> TariffSettings:
@@ -51,7 +53,14 @@ def recipes(
 
 class Advisor:
     def __init__(
-        self, tariff: TariffSettings | None, alerts: AlertSettings, *, zone: str, period: float, counter: str | None
+        self,
+        tariff: TariffSettings | None,
+        alerts: AlertSettings,
+        *,
+        zone: str,
+        period: float,
+        counter: str | None,
+        standing_fault: float | None = None,
     ) -> None:
         self._tariff = tariff and _with_counter(tariff, counter)
         self._zone = zone
@@ -61,7 +70,7 @@ class Advisor:
             from edge_agent.advice.demand import DemandWatch  # A site with no tariff doesn't load it.
 
             self._demand = DemandWatch(self._tariff, alerts, zone, period)
-        self._unexpected = UnexpectedDemand()
+        self._unexpected = UnexpectedDemand(standing_fault)
         self._dead = DeadSensors(alerts)
         self._drifting = DriftingSensors(alerts)
         self._unreliable = UnreliableModels()
@@ -100,7 +109,7 @@ class Advisor:
             "sensor_drift": self._drifting.step(now, frame, predictions, cards),
             "model_unreliable": self._unreliable.step(now, published),
         }
-        return Advice(demand, alerts, exclusions)
+        return Advice(demand, alerts, exclusions, self._unexpected.raised_by)
 
     def _advance(self, time: float) -> Moment:
         """A step of the clock counts as one tick, so that it neither raises nor clears an alert."""

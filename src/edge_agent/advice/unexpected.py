@@ -26,9 +26,9 @@ class Exclusion(NamedTuple):
 
 
 class UnexpectedDemand:
-    def __init__(self) -> None:
+    def __init__(self, raised_by: float | None = None) -> None:
         self._latch = Latch(UNEXPECTED_TIMING)
-        self.raised_by: float | None = None
+        self.raised_by = raised_by
         """The kW that was noticeable when the standing fault was noticed; negative if the meter was below."""
         self._withheld_to: float | None = None
         self._withheld: list[Exclusion] = []

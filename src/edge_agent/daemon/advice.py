@@ -20,6 +20,8 @@ from edge_agent.table import Frame
 
 log = structlog.get_logger()
 
+STANDING_FAULT = "standing fault"
+
 
 class Advice:
     def __init__(self, site: Site, counter: str | None, recorder: Recorder) -> None:
@@ -31,7 +33,7 @@ class Advice:
         self._new_advisor = partial(
             Advisor, site.tariff, alerts, zone=site.site.timezone, period=site.site.period, counter=counter
         )
-        self._advisor = self._new_advisor()
+        self._advisor = self._new_advisor(standing_fault=recorder.recall(STANDING_FAULT))
         self._warmed: deque[Advisor] = deque(maxlen=1)
         self._has_failed = False
         self._background = Background("advice")
@@ -50,7 +52,7 @@ class Advice:
         self._background.stop()
 
     def _warm(self, now: float) -> None:
-        advisor = self._new_advisor()
+        advisor = self._new_advisor(standing_fault=self._recorder.recall(STANDING_FAULT))
         sensors, start = advisor.history_needed(now)
         if past := read_past(self._site, sensors, start, now):
             advisor.warm(past)
@@ -73,6 +75,8 @@ class Advice:
             names = [name for name in Alerts.__annotations__ if name not in ("time", "expires")]
             return {"alerts": dict.fromkeys(names, cannot_tell(f"The alerts failed: {error!r}"))}
         self._has_failed = False
+        if advice.standing_fault != self._recorder.recall(STANDING_FAULT):
+            self._recorder.remember(STANDING_FAULT, advice.standing_fault)
         for span in advice.exclusions:
             self._recorder.exclude(*span)
         return {"alerts": advice.alerts} | ({"demand": advice.demand} if advice.demand else {})

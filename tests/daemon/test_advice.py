@@ -1,0 +1,35 @@
+"""What the alerts keep across a restart."""
+
+from types import SimpleNamespace
+
+from edge_agent.advice.advisor import LOAD
+from edge_agent.daemon.advice import Advice
+from edge_agent.history.recorder import Recorder
+from edge_agent.models.base import Card, Prediction
+from edge_agent.settings import validate
+from edge_agent.site import Site
+from edge_agent.table import Frame
+
+CARD = Card(kind="load", targets=("kw",), inputs=(), horizons=(0,), zone="UTC")
+
+
+def state_after_a_start(site, kw, noticeable):
+    values = {"level": kw / noticeable, "excess": kw, "noticeable": noticeable}
+    predictions = {LOAD: [Prediction(0, {**values, "sensors": ("kw",), "withheld": 0, "counted_to": 0})]}
+    predictors = {LOAD: SimpleNamespace(model=SimpleNamespace(card=CARD))}
+    recorder = Recorder(site.site.state_dir, site.history, site.mqtt.outbox)
+    recorder.start()
+    advice = Advice(site, None, recorder)
+    alerts = advice.payloads(Frame(1_800_000_000, {"kw": kw}), predictions, predictors)["alerts"]
+    advice.stop()
+    recorder.stop()
+    return alerts["unexpected_demand"]["state"]
+
+
+def test_a_restart_at_a_busy_hour_does_not_clear_a_fault(tmp_path):
+    """A load that was noticed at night is still an alert after a restart by day, until it has once been gone."""
+    sections = {"site": {"name": "north", "state_dir": tmp_path}, "mqtt": {"url": "mqtt://127.0.0.1"}}
+    site = validate(Site, {**sections, "sensors": {"kw": {"mqtt": {"topic": "meter"}}}})
+    states = [state_after_a_start(site, *start) for start in [(2, 1), (2, 10), (0, 10), (2, 10)]]
+
+    assert states == ["active", "active", "clear", "clear"]
