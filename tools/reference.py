@@ -113,7 +113,7 @@ def table(header, body):
 def command_page():
     parts = [NOTICE, "# Commands"]
     parts.append("Results go to standard output, progress and logs to standard error. A user's mistake exits 2.")
-    root = click.Context(cli, info_name="edge-agent", terminal_width=110)
+    root = click.Context(cli, info_name="edge-agent", terminal_width=110, **cli.context_settings)
     for name in cli.list_commands(root):
         command = cli.get_command(root, name)
         parts += [f"## {name}", f"```text\n{command.get_help(click.Context(command, root, name))}\n```"]

@@ -130,6 +130,7 @@ def test_a_given_model_that_loses_is_flagged_and_never_replaced(running, season,
         first, *_, last = run.ticks()
 
     assert "unreliable" not in first.messages["energy/now"]["flags"]
+    assert first.messages["alerts"]["model_unreliable"]["state"] == "unknown"
     assert "unreliable" in last.messages["energy/now"]["flags"]
     assert last.messages["alerts"]["model_unreliable"]["state"] == "active"
     assert model_file.read_bytes() == before

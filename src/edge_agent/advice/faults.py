@@ -54,7 +54,7 @@ class UnreliableModels:
             return {**active(min(losing.values()), f"Losing to its baseline: {', '.join(names)}."), "models": names}
         if any(latch.known for latch in self._latches.values()):
             return {"state": "clear"}
-        return cannot_tell("No model has been scored yet.")
+        return cannot_tell("No model has a day of live scores yet.")
 
 
 def deviation(reading: float | None, estimate: Estimate) -> float | None:

@@ -11,7 +11,7 @@ from edge_agent.models.energy.intervals import equal_frequency, label
 from edge_agent.models.energy.recipe import EnergyRecipe
 from edge_agent.models.kinds import Context, NotEnoughData
 from edge_agent.models.recipe import FIRST_TRAINING_AFTER
-from edge_agent.table import Floats, Ints, Table
+from edge_agent.table import Ints, Table
 from edge_agent.times import DAY
 
 
@@ -51,9 +51,3 @@ def metered(table: Table, meter: str, context: Context, without: Iterable[str | 
     labels = label(demand, equal_frequency(demand, 4))
     choice = sensors.choose(others, EnergyRecipe(kind="energy", target=(meter,)), labels, context.related)
     return Metered(meter, rows, step, choice.sensors)
-
-
-def recency(days: Ints, half_weight_days: float) -> Floats:
-    """A weight for each row that falls with its age in recorded days, but never forgets last season."""
-    recorded = np.cumsum(np.diff(days, prepend=days[0]) > 0)
-    return np.asarray(0.01 + 1 / (1 + (recorded[-1] - recorded) / half_weight_days))

@@ -105,7 +105,8 @@ def replay_command(
 ) -> None:
     """Play a file through the real daemon, on the file's clock.
 
-    Each prediction is also printed, as a line of JSON. Without --model the daemon trains its own energy model.
+    Each prediction is also printed as a line of JSON, and with --limit so are `demand` and `alerts`.
+    Without --model the daemon trains its own energy model.
     """
     import json
 
@@ -140,7 +141,7 @@ def replay_command(
         for done, tick in enumerate(replay(table, sections, broker=broker, start=first, state_dir=state_dir), 1):
             progress(f"Replaying {tick.messages['readings']['time']}", done / count)
             for topic, payload in tick.messages.items():
-                if "horizon_min" in payload:
+                if "horizon_min" in payload or (limit is not None and topic in ("demand", "alerts")):
                     sys.stdout.write(json.dumps({"topic": topic, **payload}) + "\n")
     for model_name, health in tick.messages["health"]["models"].items():
         if health["state"] != "predicting":

@@ -20,10 +20,11 @@ class Predictor:
         self.scoreboard = scoreboard
         self.failure: str | None = None
         self._recent = Recent(model.card)
-        self._lost_in_validation: dict[int, bool] = {}
-        for score in model.card.scores:
-            lost = any(is_losing(score.loss, baseline) for baseline in score.baselines.values())
-            self._lost_in_validation[score.horizon_min] = lost or self._lost_in_validation.get(score.horizon_min, False)
+        self._lost_in_validation = {
+            score.horizon_min
+            for score in model.card.scores
+            if any(is_losing(score.loss, baseline) for baseline in score.baselines.values())
+        }
 
     def remember(self, stored: Table | None, since_then: Iterable[Frame] = ()) -> None:
         """Start over from stored history and the frames that came after it."""
@@ -48,6 +49,6 @@ class Predictor:
         return predictions
 
     def is_unreliable(self, horizon_min: int) -> bool | None:
-        """By the live score or, until there is one, by the held-out days of its training. None with neither."""
+        """By the live score. Until there is one, a loss in training counts, but a win proves nothing about today."""
         live = self.scoreboard.is_losing(horizon_min)
-        return self._lost_in_validation.get(horizon_min) if live is None else live
+        return True if live is None and horizon_min in self._lost_in_validation else live

@@ -6,6 +6,7 @@ from typing import Any, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import to_json
 
 from edge_agent.files.names import to_header
 from edge_agent.files.zones import offset_name, offsets_at
@@ -43,9 +44,11 @@ def _cells(values: NDArray[Any]) -> list[str]:
     # Sensors repeat their values, so each distinct one is spelled once.
     distinct, index = np.unique(values, return_inverse=True)
     if values.dtype.kind in "fiub":
-        texts = [text.removesuffix(".0") for text in map(repr, (distinct + 0).tolist())]
-        if texts[-1] == "nan":
-            texts[-1] = ""
+        # The JSON encoder finds the same shortest digits as `repr`, several times sooner.
+        listed = to_json((distinct + 0).tolist()).decode()[1:-1] + ","
+        texts = listed.replace(".0,", ",").replace("NaN", "").split(",")
+        for tiny in np.flatnonzero((distinct != 0) & (np.abs(distinct + 0) < 1e-4)).tolist():
+            texts[tiny] = repr(distinct.item(tiny))  # It spells their exponents unlike most programs.
     else:
         texts = [_quoted(to_header(str(text))) for text in distinct.tolist()]
     cells: list[str] = np.array(texts, object)[index].tolist()

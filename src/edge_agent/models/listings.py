@@ -18,7 +18,7 @@ def card_listings(model: Model) -> list[Listing]:
         facts.append(("Trained on", f"{card.rows:,} rows, {period}"))
     if card.flags:
         facts.append(("Flags", ", ".join(card.flags)))
-    listings = [Listing(f"Model {model.id}", ("", ""), facts, card.notes)]
+    listings = [Listing(f"Model {model.id}", ("", ""), [fact for fact in facts if fact[1]], card.notes)]
     return [*listings, _scores(card.scores)] if card.scores else listings
 
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edge_agent.advice.fitting import metered, recency
+from edge_agent.advice.fitting import metered
 from edge_agent.advice.load.model import Curves, LoadModel, Watch, familiar, lasting, read_inputs
 from edge_agent.advice.load.recipe import LoadRecipe
 from edge_agent.advice.unexpected import SUSTAINED, WITHHOLD_WITHIN
 from edge_agent.models.energy import auto
+from edge_agent.models.energy.auto import recency
 from edge_agent.models.kinds import Context, NotEnoughData
 from edge_agent.table import Floats, Ints, Mask, Table
 from edge_agent.times import wall_clock

@@ -3,13 +3,14 @@
 import numpy as np
 
 from edge_agent.advice.blocks import block_means
-from edge_agent.advice.fitting import metered, recency
+from edge_agent.advice.fitting import metered
 from edge_agent.advice.peak.model import EDGES, PeakModel, is_level, margins
 from edge_agent.advice.peak.recipe import PeakRecipe
 from edge_agent.advice.settings import TariffSettings
 from edge_agent.advice.tariff import LOOK_AHEAD, block_starts, limits, tightest_limit, with_next_hour
 from edge_agent.features.inputs import Features, Input, max_age_for
 from edge_agent.models.energy import auto, boosting
+from edge_agent.models.energy.auto import recency
 from edge_agent.models.kinds import Context, NotEnoughData
 from edge_agent.table import Floats, Table
 from edge_agent.times import DAY, MINUTE

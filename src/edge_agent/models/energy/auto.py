@@ -61,8 +61,8 @@ def sample(days: Ints) -> tuple[Mask, Floats]:
     """
     chances = np.ones(len(days))
     if len(days) > MAX_ROWS:
-        recency = _recency(days)
-        chances = (recency * MAX_ROWS / recency.sum()).clip(max=1)
+        weights = recency(days)
+        chances = (weights * MAX_ROWS / weights.sum()).clip(max=1)
     kept = np.random.default_rng(0).random(len(days)) < chances
     return kept, 1 / chances[kept]
 
@@ -96,17 +96,17 @@ def _columns_by_need(lesson: Lesson, horizon: int) -> dict[Need, list[int]]:
 
 
 def _grow(lesson: Lesson, columns: Sequence[int], rows: Rows, members: int) -> Committee:
-    weights = rows.stands_for * _recency(rows.days)
+    weights = rows.stands_for * recency(rows.days)
     # Rows a minute apart tell little more than rows five minutes apart.
     worth = min(len(weights), rows.stands_for.sum() * lesson.step / (5 * MINUTE))
     examples = boosting.Examples(rows.values, rows.then, weights * worth / weights.sum())
     return boosting.grow(lesson.features.inputs, columns, lesson.target, lesson.edges, examples, members)
 
 
-def _recency(days: Ints) -> Floats:
-    """Age counts recorded days, so that a long outage doesn't make everything before it old."""
+def recency(days: Ints, half_weight_days: float = HALF_WEIGHT_DAYS) -> Floats:
+    """A weight for each row. Age counts recorded days, so that a long outage doesn't make everything before it old."""
     recorded = np.cumsum(np.diff(days, prepend=days[0]) > 0)
-    return np.asarray(OLD_WEIGHT + 1 / (1 + (recorded[-1] - recorded) / HALF_WEIGHT_DAYS))
+    return np.asarray(OLD_WEIGHT + 1 / (1 + (recorded[-1] - recorded) / half_weight_days))
 
 
 def _try_out(committee: Committee, later: Rows) -> tuple[Setting, Floats]:

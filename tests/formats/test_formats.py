@@ -1,0 +1,60 @@
+"""What earlier releases stored still opens whole. The numbered folders hold simulated data, and never change."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import edge_agent
+from edge_agent.clock import SystemClock
+from edge_agent.daemon.agent import Agent
+from edge_agent.history.store import History
+from edge_agent.settings import validate
+from edge_agent.site import Site
+from tests.support import wait_until
+
+HERE = Path(__file__).parent
+each_state = pytest.mark.parametrize("stored", sorted(HERE.glob("*/state.db")), ids=lambda path: path.parent.name)
+
+
+@pytest.mark.parametrize("file", sorted(HERE.glob("*/*.npz")), ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_stored_model_predicts_as_it_did(file):
+    """It loads, and its answer for the last of the stored rows is unchanged."""
+    expected = json.loads(file.with_name("last-predictions.json").read_text())[file.stem]
+
+    predicted = edge_agent.load(file).predict_table(edge_agent.read(file.with_name("rows.csv")))
+
+    for horizon, values in expected.items():
+        assert {name: predicted[int(horizon)][name][-1] for name in values} == pytest.approx(values, rel=1e-5)
+
+
+@each_state
+def test_a_stored_history_is_whole(stored, tmp_path):
+    """Imported rows, live ticks and an excluded span are all there."""
+    shutil.copy(stored, tmp_path)
+    rows = edge_agent.read(stored.with_name("rows.csv"))
+
+    with History(tmp_path) as history:
+        table, (span,) = history.read(), history.exclusions()
+
+    np.testing.assert_array_equal(table.times[: len(rows)], rows.times)
+    for name, values in rows.columns.items():
+        np.testing.assert_array_equal(table.columns[name][: len(rows)], values)
+    assert table.columns["tank"][len(rows) :].tolist() == [42, 42, 42]
+    assert (span.sensor, span.reason) == ("power_kw", "reversed clamp")
+
+
+@each_state
+def test_a_stored_outbox_is_delivered(stored, tmp_path, mosquitto):
+    """The three ticks that an earlier release could not send arrive as backlog."""
+    shutil.copy(stored, tmp_path)
+    site = validate(Site, {"site": {"name": "stored", "state_dir": tmp_path}, "mqtt": {"url": mosquitto.url}})
+    subscriber, clock = mosquitto.subscribe(), SystemClock()
+
+    with Agent(site, clock) as agent:
+        agent.tick(clock.time())
+        wait_until(lambda: len(subscriber.json("greenhouse/stored/backlog/readings")) == 3)
+
+    assert [each["values"] for each in subscriber.json("greenhouse/stored/backlog/readings")] == [{"tank": 42}] * 3
