@@ -27,7 +27,10 @@ def test_a_stored_model_predicts_as_it_did(file):
     predicted = edge_agent.load(file).predict_table(edge_agent.read(file.with_name("rows.csv")))
 
     for horizon, values in expected.items():
-        assert {name: predicted[int(horizon)][name][-1] for name in values} == pytest.approx(values, rel=1e-5)
+        for name, value in values.items():
+            assert predicted[int(horizon)][name][-1] == (
+                value if isinstance(value, str) else pytest.approx(value, rel=1e-5)
+            )
 
 
 @each_state
