@@ -4,7 +4,10 @@ from types import SimpleNamespace
 
 from edge_agent.advice.advisor import LOAD
 from edge_agent.daemon.advice import Advice
+from edge_agent.daemon.predictor import Predictor
+from edge_agent.daemon.scoreboard import Scoreboard
 from edge_agent.history.recorder import Recorder
+from edge_agent.models import kinds
 from edge_agent.models.base import Card, Prediction
 from edge_agent.settings import validate
 from edge_agent.site import Site
@@ -33,3 +36,18 @@ def test_a_restart_at_a_busy_hour_does_not_clear_a_fault(tmp_path):
     states = [state_after_a_start(site, *start) for start in [(2, 1), (2, 10), (0, 10), (2, 10)]]
 
     assert states == ["active", "active", "clear", "clear"]
+
+
+def test_the_load_model_answers_once_a_minute_but_at_once_when_the_meter_dies(season):
+    """At short periods an answer stands for its minute, and never outlives the meter."""
+    model = kinds.train(season, kinds.make_recipe("load", target="power_kw"))
+    predictor = Predictor("_load", model, Scoreboard(1))
+    predictor.remember(season)
+    now, values = season.times[-1] + 60, {name: column[-1] for name, column in season.columns.items()}
+
+    first, later = (predictor.predict(Frame(now + second, values)) for second in (0, 1))
+    (dead,) = predictor.predict(Frame(now + 2, values | {"power_kw": None}, {"power_kw": "timeout"}))
+
+    assert later is first
+    assert first[0]["level"] is not None
+    assert dead["level"] is None

@@ -9,6 +9,7 @@ from edge_agent.daemon.recent import Recent
 from edge_agent.daemon.scoreboard import Scoreboard, is_losing
 from edge_agent.models.base import Model, Prediction
 from edge_agent.table import Frame, Table
+from edge_agent.times import MINUTE
 
 log = structlog.get_logger()
 
@@ -20,6 +21,7 @@ class Predictor:
         self.scoreboard = scoreboard
         self.failure: str | None = None
         self._recent = Recent(model.card)
+        self._standing: tuple[object, list[Prediction]] = None, []
         self._lost_in_validation = {
             score.horizon_min
             for score in model.card.scores
@@ -35,6 +37,15 @@ class Predictor:
 
     def predict(self, frame: Frame) -> list[Prediction]:
         """A model that fails predicts nothing, and the rest of the site goes on."""
+        if self.model.card.kind != "load":
+            return self._predict(frame)
+        # It judges a whole hour, so at short periods its answer stands for the minute, unless a sensor fails.
+        occasion = frame.time // MINUTE, frame.clock_trusted, frozenset(frame.missing)
+        if occasion != self._standing[0]:
+            self._standing = occasion, self._predict(frame)
+        return self._standing[1]
+
+    def _predict(self, frame: Frame) -> list[Prediction]:
         try:
             predictions = self.model.predict_latest(self._recent.add(frame), clock_trusted=frame.clock_trusted)
             # Some values are worked out on first use, and can fail too.
