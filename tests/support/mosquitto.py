@@ -90,5 +90,6 @@ class Subscriber:
             self._client.publish(topic, payload)
 
     def close(self):
-        self._client.disconnect()
+        if self._client.is_connected():
+            self._client.disconnect()
         self._client.loop_stop()
