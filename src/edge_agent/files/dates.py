@@ -46,7 +46,7 @@ def _refuse_half_swapped(days: Floats, error: RowError) -> None:
     dates = days[rows].astype(np.int64).astype("M8[D]")
     years, months = dates.astype("M8[Y]"), dates.astype("M8[M]")
     month, day = (months - years).astype(np.int64), (dates - months).astype(np.int64)
-    swapped = np.where(day < 12, (years.astype("M8[M]") + day).astype("M8[D]") + month, dates)
+    swapped = np.where(day < 12, (years + day.astype("m8[M]")).astype("M8[D]") + month.astype("m8[D]"), dates)
     steps, swapped_steps = np.diff(dates).astype(np.int64), np.diff(swapped).astype(np.int64)
     leaps = np.abs(steps) > 20
     back_and_forth = (steps > 0).any() and (steps < 0).any()

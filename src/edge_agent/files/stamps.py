@@ -232,7 +232,7 @@ def _days_by_order(parts: _Fields) -> Floats:
 
 def _days(year: Floats, month: Floats, day: Floats) -> Floats:
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("M8[M]")
-    first, following = ((months + shift).astype("M8[D]").astype(np.int64) for shift in (0, 1))
+    first, following = ((months + np.timedelta64(shift, "M")).astype("M8[D]").astype(np.int64) for shift in (0, 1))
     real = (year >= 1900) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
     return np.where(real, first + day - 1, np.nan)
 
