@@ -5,6 +5,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The tests already run side
 import pytest
 from hypothesis import settings
 
+from tests.mqtt.wires import RawBroker
 from tests.support.mosquitto import Mosquitto
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -14,4 +15,10 @@ settings.load_profile("seeded")
 @pytest.fixture
 def mosquitto(tmp_path):
     with Mosquitto(tmp_path) as broker:
+        yield broker
+
+
+@pytest.fixture
+def raw():
+    with RawBroker() as broker:
         yield broker

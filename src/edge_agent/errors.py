@@ -1,11 +1,21 @@
 """The one error that is the user's to fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class UserError(ValueError):
     """Bad input. The message names the file, the place and the fix; commands print it and exit 2."""
+
+
+@contextmanager
+def naming(*sources: object) -> Iterator[None]:
+    """Say which files a mistake in the data is in."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{', '.join(map(str, sources))}: {error}") from None
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

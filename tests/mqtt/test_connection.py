@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 from edge_agent.mqtt.backoff import LONGEST_WAIT, Backoff
 from edge_agent.mqtt.connection import Connection, Listener, Message
 from edge_agent.mqtt.settings import BrokerSettings
-from tests.mqtt.wires import CONNECT, DISCONNECT, RawBroker, publish_packet
+from tests.mqtt.wires import CONNECT, DISCONNECT, publish_packet
 from tests.support import program, wait_until
 from tests.support.mosquitto import Mosquitto
 
@@ -36,12 +36,6 @@ def connect():
             return connection
 
         yield start
-
-
-@pytest.fixture
-def raw():
-    with RawBroker() as broker:
-        yield broker
 
 
 def problem(connection):

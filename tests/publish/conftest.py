@@ -2,7 +2,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.mqtt.wires import RawBroker
 from tests.publish.rig import Rig
 
 
@@ -17,9 +16,3 @@ def start(tmp_path):
             return rig
 
         yield start_rig
-
-
-@pytest.fixture
-def raw():
-    with RawBroker() as broker:
-        yield broker

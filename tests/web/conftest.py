@@ -16,7 +16,7 @@ def clock():
 
 @pytest.fixture
 def server(clock):
-    server = StatusServer(validate(Site, tomllib.loads(SITE)), monotonic=clock.monotonic)
+    server = StatusServer(validate(Site, tomllib.loads(SITE)), simulated=True, monotonic=clock.monotonic)
     server.start()
     yield server
     server.stop()

@@ -9,10 +9,8 @@ from edge_agent.models.base import Card
 from edge_agent.models.energy import sensors
 from edge_agent.models.energy.intervals import equal_frequency, label
 from edge_agent.models.energy.recipe import EnergyRecipe
-from edge_agent.models.kinds import Context, NotEnoughData
-from edge_agent.models.recipe import FIRST_TRAINING_AFTER
+from edge_agent.models.kinds import Context, NotEnoughData, require_first_days
 from edge_agent.table import Ints, Table
-from edge_agent.times import DAY
 
 
 class Metered(NamedTuple):
@@ -41,9 +39,7 @@ def metered(table: Table, meter: str, context: Context, without: Iterable[str | 
     demand = table.columns[meter]
     rows = np.flatnonzero(np.isfinite(demand))
     step = table.select(()).rows(rows).step()
-    if (len(rows) + 1) * step < 0.95 * FIRST_TRAINING_AFTER:
-        recorded, needed = len(rows) * step / DAY, FIRST_TRAINING_AFTER / DAY
-        raise NotEnoughData(f"{meter} has {recorded:.1f} days of readings. Training needs {needed:g}.")
+    require_first_days(meter, len(rows), step)
     if not np.ptp(demand[rows]):
         raise NotEnoughData(f"{meter} is constant. Training needs some variation in demand.")
     unwanted = set(without)

@@ -10,8 +10,8 @@ from edge_agent.cli.console import progress_bar
 from edge_agent.cli.models import recipe_options
 from edge_agent.cli.options import EXISTING_FILE, json_option, optional_site_option
 from edge_agent.cli.reading import Reading, read_options
-from edge_agent.cli.studies import check_report, load_table, naming, optional_site, present, report_option
-from edge_agent.errors import UserError
+from edge_agent.cli.studies import check_report, load_table, optional_site, present, report_option
+from edge_agent.errors import UserError, naming
 
 if TYPE_CHECKING:
     from edge_agent.advice.settings import TariffSettings
@@ -63,7 +63,7 @@ def evaluate_command(
     tariff = _tariff(site, recipe, limit, window)
     table = load_table(files, site, reading, (*recipe.target, *(recipe.inputs or ())))
 
-    with naming(files or [site_file]), progress_bar() as progress:
+    with naming(*files) if files else naming(site_file), progress_bar() as progress:
         evaluation = evaluate(
             table,
             recipe,

@@ -22,7 +22,7 @@ def _trained_job(site_file: Path, name: str | None, kind: str | None = None) -> 
     if name not in own:
         what = f"self-trained {kind} model" if kind else "self-trained model"
         raise UserError(f"{site_file}: Name a {what}. {did_you_mean(name or '', own)}")
-    job = Job.of(site, name, site.models[name])
+    job = Job.for_each(site, {name: site.models[name]})[name]
     if not job.shelf.current.exists():
         raise UserError(f"The model {name!r} has not been trained yet. `health` says what it waits for.")
     return job

@@ -2,8 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +11,7 @@ import click
 from edge_agent.cli.console import note, progress_bar, show
 from edge_agent.cli.options import EXISTING_FILE, NEW_FILE, optional_site_option
 from edge_agent.cli.reading import Reading, read_options
-from edge_agent.errors import UserError, did_you_mean
-from edge_agent.progress import Progress
+from edge_agent.errors import UserError, did_you_mean, naming
 
 if TYPE_CHECKING:
     from edge_agent.models.base import Card, Model
@@ -90,7 +88,7 @@ def _train_files(paths: Sequence[Path], out: Path, settings: dict[str, Any], rea
     if not recipe.target:
         raise UserError("Name the column to predict with --target.")
     table = reading.read(paths, names=(*recipe.target, *(recipe.inputs or ())))
-    with _training_on(", ".join(map(str, paths))) as progress:
+    with naming(*paths), progress_bar() as progress:
         model = kinds.train(table, recipe, kinds.Context(progress))
     model.save(out)
     _report(model, out)
@@ -120,30 +118,20 @@ def _train_site(
         if len(recipes) > 1:
             raise UserError(f"--out takes one model. Name it: {', '.join(names)}.")
         own = recipes[0].model_dump(mode="json", exclude_unset=True, exclude={"file"})
-        job = replace(Job.of(site, "", kinds.make_recipe(**{**own, **settings})), zone=zone or site.site.timezone)
-        with _training_on(f"{site_file}, its history") as progress:
+        (job,) = Job.for_each(site, {out.stem: kinds.make_recipe(**{**own, **settings})}).values()
+        job = replace(job, zone=zone or site.site.timezone)
+        with naming(f"{site_file}, its history"), progress_bar() as progress:
             model = kinds.train(history_of(job), job.recipe, kinds.Context(progress, job.related))
         model.save(out)
         _report(model, out)
         return
     if settings or zone or any(recipe.file for recipe in recipes):
         raise UserError("Give --out. Only a model that the site trains itself, with its own settings, is replaced.")
-    for name, recipe in zip(names, recipes, strict=True):
-        job = Job.of(site, name, recipe)
-        with _training_on(f"{site_file}, the history for {name!r}") as progress:
+    for name, job in Job.for_each(site, dict(zip(names, recipes, strict=True))).items():
+        with naming(f"{site_file}, the history for {name!r}"), progress_bar() as progress:
             model = train_successor(job, history_of(job), progress)
         job.shelf.promote_candidate()
         _report(model, job.shelf.current)
-
-
-@contextmanager
-def _training_on(data: str) -> Iterator[Progress]:
-    """Show progress, and name the data in any refusal."""
-    try:
-        with progress_bar() as progress:
-            yield progress
-    except UserError as error:
-        raise UserError(f"{data}: {error}") from None
 
 
 def _report(model: "Model", path: Path) -> None:

@@ -8,7 +8,8 @@ import click
 from edge_agent.cli.console import progress_bar
 from edge_agent.cli.options import EXISTING_FILE, json_option, optional_site_option
 from edge_agent.cli.reading import Reading, read_options
-from edge_agent.cli.studies import check_report, load_table, naming, optional_site, present, report_option
+from edge_agent.cli.studies import check_report, load_table, optional_site, present, report_option
+from edge_agent.errors import naming
 
 if TYPE_CHECKING:
     from edge_agent.site import Site
@@ -55,7 +56,7 @@ def sensors_command(
     needed, used_by = _uses(site) if site else ([], {})
     pinned += [name for name in needed if name in table.columns]
 
-    with naming(files or [site_file]), progress_bar() as progress:
+    with naming(*files) if files else naming(site_file), progress_bar() as progress:
         selection = select_sensors(
             table, keep=pinned, error_ratio=error_ratio, permutations=permutations, used_by=used_by, progress=progress
         )

@@ -1,8 +1,7 @@
 """What `evaluate` and `sensors` share: where the data comes from, and where the results go."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,15 +37,6 @@ def optional_site(path: Path | None) -> "Site | None":
     from edge_agent.site import load_site
 
     return load_site(path)
-
-
-@contextmanager
-def naming(sources: Sequence[Path | None]) -> Iterator[None]:
-    """Say which files a mistake in the data is in."""
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"{', '.join(map(str, sources))}: {error}") from None
 
 
 def load_table(files: Sequence[Path], site: "Site | None", reading: Reading, names: Iterable[str]) -> "Table":

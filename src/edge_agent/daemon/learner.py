@@ -42,7 +42,7 @@ class Learner:
     """Everything here waits for the disk or a child process, so it runs beside the tick, never in it."""
 
     def __init__(self, site: Site, recipes: Mapping[str, Recipe], adopt: Callable[[str, Model], None]) -> None:
-        self.pupils = {name: Pupil(Job.of(site, name, recipe)) for name, recipe in recipes.items()}
+        self.pupils = {name: Pupil(job) for name, job in Job.for_each(site, recipes).items()}
         self._site = site
         self._adopt = adopt
         self._trainer = Trainer()

@@ -45,9 +45,10 @@ class Job:
     now: float = inf
 
     @classmethod
-    def of(cls, site: Site, name: str, recipe: Recipe) -> Self:
-        shelf = Shelf(site.site.state_dir, name)
-        return cls(shelf, recipe, site.site.timezone, tuple(site.all_sensors), site.units, site.related())
+    def for_each(cls, site: Site, recipes: Mapping[str, Recipe]) -> dict[str, Self]:
+        """The jobs share what they know of the site, which is large on a large one."""
+        facts = site.site.timezone, tuple(site.all_sensors), site.units, site.related() if recipes else {}
+        return {name: cls(Shelf(site.site.state_dir, name), recipe, *facts) for name, recipe in recipes.items()}
 
 
 class Outcome(NamedTuple):

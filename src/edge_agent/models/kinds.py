@@ -16,10 +16,11 @@ from typing import Any, cast
 from edge_agent.errors import UserError, did_you_mean
 from edge_agent.models import file
 from edge_agent.models.base import Card, Model
-from edge_agent.models.recipe import Recipe
+from edge_agent.models.recipe import FIRST_TRAINING_AFTER, Recipe
 from edge_agent.progress import Progress, silent
 from edge_agent.settings import validate
 from edge_agent.table import Table
+from edge_agent.times import DAY
 
 PUBLIC_KINDS = ("energy", "climate", "sequence", "risk")
 _ADVICE_KINDS = ("peak", "load")
@@ -40,6 +41,13 @@ class Context:
 
 class NotEnoughData(UserError):
     """Training can't give a sound model yet. The daemon records more and tries again."""
+
+
+def require_first_days(sensor: str, readings: int, step: float) -> None:
+    """Refuse until the readings cover about as many days as a first unattended training needs."""
+    if (readings + 1) * step < 0.95 * FIRST_TRAINING_AFTER:
+        recorded, needed = readings * step / DAY, FIRST_TRAINING_AFTER / DAY
+        raise NotEnoughData(f"{sensor} has {recorded:.1f} days of readings. Training needs {needed:g}.")
 
 
 def module(kind: object, name: str) -> ModuleType:

@@ -107,7 +107,6 @@ class StatusServer:
         if latest:
             tick = latest.tick
             status |= {
-                "simulated": self._simulated or any("simulated" in m.get("flags", ()) for m in tick.messages.values()),
                 "messages": tick.messages,
                 "ages": tick.frame.ages,
                 "meters": latest.meters,

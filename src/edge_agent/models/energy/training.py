@@ -14,8 +14,7 @@ from edge_agent.models.energy.predictor import Predictor
 from edge_agent.models.energy.profile import Profile
 from edge_agent.models.energy.recipe import EnergyRecipe
 from edge_agent.models.energy.standby import active_rows
-from edge_agent.models.kinds import Context, NotEnoughData
-from edge_agent.models.recipe import FIRST_TRAINING_AFTER
+from edge_agent.models.kinds import Context, NotEnoughData, require_first_days
 from edge_agent.models.validation import future
 from edge_agent.table import Floats, Ints, Table
 from edge_agent.times import DAY, MINUTE, format_duration
@@ -77,9 +76,8 @@ def train(table: Table, recipe: EnergyRecipe, context: Context) -> EnergyModel:
 def _require_enough(demand: Floats, step: float, target: str, context: Context) -> None:
     if len(demand) < MIN_ROWS:
         raise NotEnoughData(f"{target} has {len(demand)} readings. Training needs at least {MIN_ROWS}.")
-    if context.unattended and (len(demand) + 1) * step < 0.95 * FIRST_TRAINING_AFTER:
-        recorded, needed = len(demand) * step / DAY, FIRST_TRAINING_AFTER / DAY
-        raise NotEnoughData(f"{target} has {recorded:.1f} days of readings. Training needs {needed:g}.")
+    if context.unattended:
+        require_first_days(target, len(demand), step)
     if demand.min() == demand.max():
         raise NotEnoughData(f"{target} is constant at {demand[0]:g}. Training needs some variation in demand.")
 
