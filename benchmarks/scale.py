@@ -2,17 +2,15 @@
 
 import json
 import statistics
-import subprocess
 import sys
 import time
 import urllib.request
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.commands import run, site_sections, write_rows
 from benchmarks.common import print_table
-from benchmarks.daemon import MIB, registers_of, sensor_section, sixteen_sensors, watching, write_site
-from edge_agent.core.times import DAY
-from edge_agent.files.writer import write_table
+from benchmarks.daemon import MIB, registers_of, watching, write_site
 from edge_agent.simulator.modbus_server import ModbusServer
 from tests.support import ROOT, command, free_port, wait_until
 from tests.support.mosquitto import Mosquitto
@@ -37,22 +35,12 @@ COMMANDS = {
     "`check`": "check -c site.toml",
     "`probe`": "probe -c site.toml",
 }
-# A child inherits its parent's peak memory, so a small process in between starts each command.
-MEASURE = (
-    "import resource, subprocess, sys, time; began = time.perf_counter(); "
-    "code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL); "
-    "print(code, time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
 
 
-def run(arguments, folder):
-    result = subprocess.run(
-        [sys.executable, "-c", MEASURE, *command(*arguments.split())], cwd=folder, capture_output=True, text=True
-    )
-    code, seconds, kibibytes = map(float, result.stdout.split())
-    assert code in (0, 2), result.stderr
-    print(f"{arguments}: {result.stderr.strip() if code else 'done'}", file=sys.stderr)
-    return "refused" if code else f"{seconds:.2f} s, {kibibytes * 1024 / 1e6:.0f} MB"
+def cell(arguments, folder):
+    done = run(command(*arguments.split()), folder, codes=(0, 2))
+    print(f"{arguments}: {done.stderr if done.code else 'done'}", file=sys.stderr)
+    return "refused" if done.code else f"{done.seconds:.2f} s, {done.peak_bytes / 1e6:.0f} MB"
 
 
 def daemon_cells(arguments, broker, registers, folder, port):
@@ -74,19 +62,12 @@ def daemon_cells(arguments, broker, registers, folder, port):
 
 
 def measure(days, folder, broker):
-    table = sixteen_sensors(days, 60, (time.time() - days * DAY) // 60 * 60)
+    table = write_rows(folder, days)
     with ModbusServer() as device:
         device.registers = registers_of([column[-1] for column in table.columns.values()], [1])
-        sensors = "".join(sensor_section(name, "plc", 1, address) for address, name in enumerate(table.columns))
         port = free_port()
-        sections = (
-            f'[buses.plc]\nurl = "{device.url}"\n{sensors}[models.energy]\ntarget = "power_kw"\n'
-            f'[history]\nretention = "11y"\n[web]\nlisten = "{port}"\n'
-        )
-        arguments = write_site(folder, broker, sections)
-        with (folder / "rows.csv").open("w") as stream:
-            write_table(table, stream)
-        cells = {name: run(arguments, folder) for name, arguments in COMMANDS.items()}
+        arguments = write_site(folder, broker, site_sections(table.columns, device.url) + f'[web]\nlisten = "{port}"\n')
+        cells = {name: cell(arguments, folder) for name, arguments in COMMANDS.items()}
         return cells | daemon_cells(arguments, broker, device.registers, folder, port)
 
 
