@@ -98,17 +98,18 @@ def wall_clock(times: NDArray[np.float64], zone: str) -> NDArray[np.float64]:
     if len(times) <= 8:
         return np.array([time + utc_offset(time, zone) for time in times.tolist()])
     # An offset changes at most once a day, so only the rows of those days are looked up one by one.
-    days, day_of_row = np.unique(times // DAY, return_inverse=True)
+    starts = np.flatnonzero(np.diff(np.floor(times / DAY), prepend=-np.inf))
+    days, day_of_run = np.unique(times[starts] // DAY, return_inverse=True)
     at_start, at_end = (np.array([utc_offset(day * DAY, zone) for day in days + shift]) for shift in (0, 1))
-    offsets = at_start[day_of_row]
-    changing = (at_start != at_end)[day_of_row]
+    lengths = np.diff(starts, append=len(times))
+    offsets, changing = (each[day_of_run].repeat(lengths) for each in (at_start, at_start != at_end))
     offsets[changing] = [utc_offset(time, zone) for time in times[changing].tolist()]
     return np.asarray(times + offsets)
 
 
 def local_days(times: NDArray[np.float64], zone: str) -> NDArray[np.intp]:
     """Each time's local day, counted from 1970."""
-    return (wall_clock(times, zone) // DAY).astype(np.intp)
+    return np.floor(wall_clock(times, zone) / DAY).astype(np.intp)
 
 
 def slots_of_day(times: NDArray[np.float64], zone: str, length: float) -> NDArray[np.intp]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -47,9 +47,10 @@ class TrainingSet:
     def of(cls, table: Table, targets: Sequence[str], step: float | None = None) -> Self:
         rows = np.flatnonzero(np.all([np.isfinite(table.columns[name]) for name in targets], axis=0))
         step = step or table.select(()).rows(rows).step()
-        held = np.max([held_lengths(table, name) for name in targets], axis=0)
+        held = reduce(np.maximum, (held_lengths(table, name) for name in targets))
+        known = known_by_then(table, targets)
         each_row = rows, table.days()[rows], np.ones(len(rows)), np.empty((len(rows), 0))
-        return cls(table, tuple(targets), step, *each_row, held, known_by_then(table, targets))
+        return cls(table, tuple(targets), step, *each_row, held, known)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -87,6 +88,8 @@ class TrainingSet:
         return replace(self, values=values, features=features)
 
     def take(self, index: slice | Mask | Ints) -> Self:
+        if isinstance(index, np.ndarray) and index.dtype == bool and index.all():
+            return self
         parts = {name: getattr(self, name)[index] for name in ("rows", "days", "stands_for", "values")}
         return replace(self, **parts)
 

@@ -20,16 +20,17 @@ _LEVELS = 6
 
 def held_lengths(table: Table, name: str) -> Floats:
     """For each row, the seconds of the interval whose mean the column holds there. 0 for a reading of its own."""
-    rows = np.flatnonzero(np.isfinite(table.columns[name]))
-    times, values = table.times[rows], table.columns[name][rows]
-    changes = np.flatnonzero(np.diff(values)) + 1
+    is_read = np.isfinite(table.columns[name])
+    times, values = table.times[is_read], table.columns[name][is_read]
+    is_change = np.append(False, values[1:] != values[:-1])
     lengths = np.zeros(len(table))
-    if len(changes) <= _CHANGES:
+    if np.count_nonzero(is_change) <= _CHANGES:
         return lengths
-    slowest = (times[changes[_CHANGES:]] - times[changes[:-_CHANGES]]).max() / (_CHANGES - 1)
+    changed_at = times[is_change]
+    slowest = (changed_at[_CHANGES:] - changed_at[:-_CHANGES]).max() / (_CHANGES - 1)
     if slowest < _LENGTHS[0]:
         return lengths
-    walls = wall_clock(times, table.zone)
+    rows, changes, walls = np.flatnonzero(is_read), np.flatnonzero(is_change), wall_clock(times, table.zone)
     for length in (length for length in _LENGTHS if length <= slowest):
         blocks = walls // length
         inside = changes[blocks[changes] == blocks[changes - 1]]

@@ -160,7 +160,8 @@ def _best_split(values: Floats, edges: list[float], candidates: Floats, min_dist
     interval = np.searchsorted(edges, candidates)
     start, cut, end = bounds[interval], values.searchsorted(candidates), bounds[interval + 1]
     below, above = cut - start, end - cut
-    sums = np.concatenate([[0], values.cumsum()])
+    sums = np.zeros(len(values) + 1)
+    values.cumsum(out=sums[1:])
     distance = (sums[end] - sums[cut]) / above.clip(1) - (sums[cut] - sums[start]) / below.clip(1)
     gain = distance**2 * below * above / (end - start).clip(1)
     usable = (np.minimum(below, above) >= _MIN_SHARE * len(values)) & (distance >= min_distance)

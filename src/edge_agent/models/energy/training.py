@@ -10,7 +10,6 @@ import numpy as np
 from edge_agent.core.times import DAY, MINUTE, format_time
 from edge_agent.features.demand import demand_inputs
 from edge_agent.features.inputs import Features, Input, max_age_for
-from edge_agent.features.sums import slot_means
 from edge_agent.learn import sensors
 from edge_agent.learn.card import Score
 from edge_agent.learn.context import Context, NotEnoughData
@@ -19,6 +18,7 @@ from edge_agent.learn.driver import Trained, choose_horizons, make_card, train_h
 from edge_agent.learn.intervals import FINDERS, Edges, interval_names, label, revised
 from edge_agent.learn.metered import metered
 from edge_agent.learn.outliers import clip_garbled, out_of_scale, sane_range, usual_range
+from edge_agent.learn.sampling import thinned
 from edge_agent.models.energy import change, selective, textbook
 from edge_agent.models.energy.auto import AutoMethod
 from edge_agent.models.energy.ensemble import Ensemble
@@ -30,6 +30,8 @@ from edge_agent.models.energy.shift import shifted
 from edge_agent.models.energy.standby import active_rows
 from edge_agent.table import Floats, Ints, Table
 
+_MOST_COUNTED = 250_000
+"""Rows for the persistence baseline's few shares."""
 _RECENT = 7 * DAY
 _LASTING = 1.9 * DAY
 """A day to learn a change from, and one to check it on."""
@@ -128,8 +130,10 @@ def _trained(data: TrainingSet, changed_at: float | None, recipe: EnergyRecipe, 
     data = since or data
     table, (target,) = data.table, recipe.target
     horizons = _horizons(recipe, data)
-    labels = label(table.columns[target], edges)
-    choice = sensors.for_meter(table, target, labels, context.related, recipe.inputs, recipe.min_gain_ratio)
+    choice = sensors.for_meter(
+        table, target, label(table.columns[target], edges), context.related, recipe.inputs, recipe.min_gain_ratio
+    )
+    counts, means = _counts_and_means(data.column(target), edges)
 
     # By name, so that the order of the columns changes nothing.
     features, columns = _features(data, recipe, sorted(choice.sensors), horizons)
@@ -151,8 +155,8 @@ def _trained(data: TrainingSet, changed_at: float | None, recipe: EnergyRecipe, 
         classifier=recipe.classifier,
         edges=edges,
         found_by=None if recipe.edges else _finder_name(recipe),
-        means=_means(data.column(target), labels[data.rows], edges),
-        counts=np.bincount(labels[data.rows], minlength=method.classes).tolist(),
+        means=means.tolist(),
+        counts=counts.tolist(),
         ranges={name: sane_range(table.columns[name]) for name in (*choice.sensors, target)},
         calendar=seen_states(features, learned.values),
         left_out=choice.left_out,
@@ -170,7 +174,8 @@ def _trained(data: TrainingSet, changed_at: float | None, recipe: EnergyRecipe, 
         scores=trained.scores,
         notes=(*choice.notes, *_notes(profile, recipe, choice.sensors, trained.scores)),
     )
-    followers = {horizon: method.followers(data.ahead(horizon)) for horizon in horizons}
+    counted = data.take(thinned(len(data), _MOST_COUNTED))
+    followers = {horizon: method.followers(counted.ahead(horizon)) for horizon in horizons}
     return EnergyModel(card, profile, features, predictor, followers)
 
 
@@ -227,11 +232,12 @@ def _features(
     return Features(list(column_of), data.table.zone, max_age_for(data.step)), columns
 
 
-def _means(demand: Floats, labels: Ints, edges: Edges) -> tuple[float, ...]:
-    """An empty interval gets its middle, or its one edge."""
+def _counts_and_means(demand: Floats, edges: Edges) -> tuple[Ints, Floats]:
+    """Of each interval. An empty one gets its middle, or its one edge."""
     middles = np.convolve([edges[0], *edges, edges[-1]], [0.5, 0.5], mode="valid")
-    means = slot_means(clip_garbled(demand, edges), labels, len(middles))
-    return tuple(np.where(np.isnan(means), middles, means).tolist())
+    labels = label(demand, edges)
+    counts, totals = (np.bincount(labels, terms, len(middles)) for terms in (None, clip_garbled(demand, edges)))
+    return counts, np.where(counts, totals / counts.clip(1), middles)
 
 
 def _notes(profile: Profile, recipe: EnergyRecipe, names: Sequence[str], scores: Sequence[Score]) -> list[str]:
