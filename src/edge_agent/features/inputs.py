@@ -19,7 +19,7 @@ CALENDAR = ("hour", "weekday", "month")
 DEFAULT_MAX_AGE = 10 * MINUTE
 MAX_SECONDS = 31 * DAY
 
-_ROWS_AT_ONCE = 16_384
+_ROWS_AT_ONCE = 4096
 _MAX_AVERAGED = 1e11  # A garbled reading beyond this would swallow every later one in a running sum.
 _MEAN_DECIMALS = 6  # Running sums differ in their last digits with the row that they start from.
 _PAST_A_TIE = 3e-9  # The mean of decimal readings often lies just half way, where those last digits would decide.
@@ -109,9 +109,10 @@ class Features:
         self._lagged = _Group(self, "value", "change")
         self._averaged = _Group(self, "mean", "excess")
         self._relative = _Group(self, "change", "excess")
-        self._others = [(column, each) for column, each in enumerate(inputs) if each.kind not in PAST]
-        self.calendar = [(column, each) for column, each in enumerate(inputs) if each.kind in CALENDAR]
-        """The calendar inputs, each with its column."""
+        numbered = list(enumerate(inputs))
+        self._others = [(column, each) for column, each in numbered if type(each) is not Input]
+        self.calendar = [(column, each) for column, each in numbered if type(each) is Input and each.kind in CALENDAR]
+        """The plain calendar inputs, each with its column."""
         self._longest_window = float(self._averaged.spans.max(initial=0))
         longest_lag = float(self._lagged.spans.max(initial=0))
         self.lookback = max(self._longest_window, longest_lag + max_age if longest_lag else 0)
@@ -120,21 +121,17 @@ class Features:
     def compute(self, table: Table, rows: Ints | None = None, *, clock_trusted: bool = True) -> Floats:
         """A (rows, inputs) matrix for the ascending row numbers given, or for all. NaN is missing."""
         rows = np.arange(len(table)) if rows is None else rows
-        values = np.full((len(self.inputs), len(rows)), np.nan)
-        start = 0
-        while self.sensors and start < len(rows):
-            end = int(rows.searchsorted(rows[start] + _ROWS_AT_ONCE))
-            self._read_sensors(table, rows[start:end], values[:, start:end])
-            start = end
-        if clock_trusted:
-            moments = Moments(table, rows, self.zone)
-            for column, each in self._others:
-                values[column] = each.read(moments)
+        moments = Moments(table, rows, self.zone)
+        values = self._without_calendar(moments, clock_trusted)
+        for column, each in self.calendar if clock_trusted else ():
+            values[column] = each.read(moments)
         return values.T
 
     def latest(self, table: Table, *, clock_trusted: bool = True) -> Floats:
         """The inputs at the table's last row."""
-        values: Floats = self.compute(table, np.array([len(table) - 1]), clock_trusted=clock_trusted)[0]
+        values = self._without_calendar(Moments(table, np.array([len(table) - 1]), self.zone), clock_trusted)[:, 0]
+        if clock_trusted:
+            values.put([column for column, _ in self.calendar], self.clock(table.times.item(-1)))
         return values
 
     def clock(self, time: float) -> list[float]:
@@ -142,12 +139,28 @@ class Features:
         moments = [(each.kind, time + each.seconds) for _, each in self.calendar]
         return [_calendar(kind, moment + utc_offset(moment, self.zone)) for kind, moment in moments]
 
+    def _without_calendar(self, moments: Moments, clock_trusted: bool) -> Floats:
+        """An (inputs, rows) matrix."""
+        table, rows = moments.table, moments.rows
+        values = np.full((len(self.inputs), len(rows)), np.nan)
+        start = 0
+        while self.sensors and start < len(rows):
+            # Each piece reads its past again, so it is longer than that past.
+            past_rows = rows[start] - table.times.searchsorted(table.times[rows[start]] - self.lookback)
+            end = int(rows.searchsorted(rows[start] + _ROWS_AT_ONCE + past_rows))
+            self._read_sensors(table, rows[start:end], values[:, start:end])
+            start = end
+        for column, each in self._others if clock_trusted else ():
+            values[column] = each.read(moments)
+        return values
+
     def _read_sensors(self, table: Table, rows: Ints, out: Floats) -> None:
         first_minute = (table.times[rows[0]] - self.lookback) // MINUTE * MINUTE
         span = slice(table.times.searchsorted(first_minute), rows[-1] + 1)
         times = table.times[span]
-        absent = np.full(len(times), np.nan)
-        readings = np.array([table.columns[name][span] if name in table.columns else absent for name in self.sensors])
+        readings = np.array(
+            [table.columns[name][span] if name in table.columns else times * np.nan for name in self.sensors]
+        )
         rows = rows - span.start
         opens = opens_a_minute(times)
         kept = None if opens[:-1].all() else opens  # The last row is no other's past, so a tick has nothing to skip.
@@ -155,7 +168,7 @@ class Features:
         if self._longest_window:
             out[self._averaged.columns] = self._means(times, readings, rows, kept)
         relative = self._relative
-        out[relative.columns] = readings[relative.sensors, rows] - out[relative.columns]
+        out[relative.columns] = readings.take(rows, 1).take(relative.sensors, 0) - out.take(relative.columns, 0)
 
     def _lags(self, times: Floats, readings: Floats, now: Floats, kept: Mask | None) -> Floats:
         group = self._lagged
@@ -165,21 +178,24 @@ class Features:
             latest_kept = np.maximum.accumulate(np.arange(len(times)) * kept)
             latest = np.where((latest >= 0) & (group.spans > 0), latest_kept[latest], latest)
         fresh = (latest >= 0) & (wanted - times[latest] <= self.max_age)
-        return np.where(fresh[group.span_of], readings[group.sensors, latest[group.span_of]], np.nan)
+        return group.pick(np.where(fresh, readings.take(latest, 1), np.nan))
 
     def _means(self, times: Floats, readings: Floats, rows: Ints, kept: Mask | None) -> Floats:
         group = self._averaged
         first = times.searchsorted(times[rows] - group.spans, side="right")
-        present = (readings > -_MAX_AVERAGED) & (readings < _MAX_AVERAGED)
+        present = np.abs(readings) < _MAX_AVERAGED
 
         def summed(terms: Floats | Mask) -> Floats:
             sums = window_sums(terms if kept is None else terms * kept, first, rows[None] + 1)
             if kept is not None:
                 sums += (terms[:, rows] * ~kept[rows])[:, None]
-            return sums[group.sensors[:, 0], group.span_of]
+            return group.pick(sums)
 
-        total, count = summed(readings if present.all() else np.where(present, readings, 0)), summed(present)
-        return (mean_of(total, count) + _PAST_A_TIE).round(_MEAN_DECIMALS)
+        if kept is None and present.all():
+            means = summed(readings) / (rows + 1 - first).take(group.span_of, 0)
+        else:
+            means = mean_of(summed(np.where(present, readings, 0)), summed(present))
+        return np.asarray((means + _PAST_A_TIE).round(_MEAN_DECIMALS))
 
     def dump(self) -> dict[str, Any]:
         """As JSON, for a model file. The zone is on the model's card."""
@@ -201,13 +217,18 @@ class Features:
 
 
 class _Group:
-    """The inputs of some kinds, as index arrays that broadcast against a list of rows."""
+    """The inputs of some kinds, and the distinct spans of time that they look back."""
 
     def __init__(self, features: Features, *kinds: str) -> None:
         members = {column: each for column, each in enumerate(features.inputs) if each.kind in kinds}
         number = {sensor: index for index, sensor in enumerate(features.sensors)}
         self.columns = np.array(list(members), dtype=np.intp)
-        self.sensors = np.array([number[each.sensor] for each in members.values()], dtype=np.intp)[:, None]
+        self.sensors = np.array([number[each.sensor] for each in members.values()], dtype=np.intp)
         spans = sorted({each.seconds for each in members.values()})
         self.spans = np.array(spans, dtype=float)[:, None]
         self.span_of = np.array([spans.index(each.seconds) for each in members.values()], dtype=np.intp)
+        self._cells = self.sensors * len(spans) + self.span_of
+
+    def pick(self, by_sensor_and_span: Floats) -> Floats:
+        """(inputs, rows) from (sensors, spans, rows)."""
+        return by_sensor_and_span.reshape(-1, by_sensor_and_span.shape[-1]).take(self._cells, 0)
