@@ -8,8 +8,10 @@ A committee's answer is `prior × Π (member's posterior / prior) ^ member's wei
 `floor` share of the uniform distribution.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -24,7 +26,7 @@ GAP = 2
 STRIDES = (3 ** np.arange(DEPTH)[::-1]).astype(np.uint8)
 PATTERNS = 3**DEPTH
 
-_ROWS_AT_ONCE = 512  # So that every member's inputs fit in the processor's cache.
+_VOTES_AT_ONCE = 1 << 17  # They stay in the processor's cache.
 _MAX_LOG = 700  # Training stays under half of this.
 
 
@@ -53,16 +55,15 @@ class Committee:
     prior: Floats
     floor: float
 
-    @cached_property
-    def _votes(self) -> Floats:
-        """(members * PATTERNS, intervals): terms whose sum over the members is the log of the pooled posterior."""
+    def votes(self) -> Floats:
+        """(members, PATTERNS, intervals): terms whose sum over the members is the log of the pooled posterior."""
         posteriors = normalised(with_gaps(self.joints).transpose(0, 2, 1))
-        votes = self.weights[:, None, None] * np.log(posteriors / self.prior) + np.log(self.prior) / len(self.joints)
-        return np.ascontiguousarray(votes.reshape(-1, len(self.prior)))
+        pooled = self.weights[:, None, None] * np.log(posteriors / self.prior)
+        return np.asarray(pooled + np.log(self.prior) / len(self.joints))
 
     @cached_property
-    def _first_votes(self) -> Ints:
-        return np.arange(0, len(self._votes), PATTERNS)[:, None]
+    def _panel(self) -> "Panel":
+        return Panel([self])
 
     def first(self, members: int) -> Self:
         kept = slice(members)
@@ -72,15 +73,11 @@ class Committee:
 
     def posteriors(self, values: Floats, starts: Floats | None = None) -> Floats:
         """For each row of a (rows, inputs) matrix. `starts` has a posterior for each, to take the prior's place."""
-        totals = np.empty((len(values), len(self.prior)))
-        for start in range(0, len(values), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            states = node_states(values[rows].T.take(self.columns, 0), self.cuts[:, :, None])
-            patterns = np.einsum("n,mnr->mr", STRIDES, states)
-            totals[rows] = self._votes.take(self._first_votes + patterns, 0).sum(axis=0)
+        odds = self._panel.odds(values)
         if starts is not None:
-            totals += np.log(starts / self.prior)
-        return floored(softmax(totals), self.floor)
+            odds *= starts / self.prior
+        posteriors: Floats = self._panel.posteriors(odds)[0]
+        return posteriors
 
     def network(self, member: int) -> Network:
         joint = self.joints[member]
@@ -107,6 +104,47 @@ class Committee:
         ratios = normalised(self.joints.reshape(*self.joints.shape[:2], -1).transpose(0, 2, 1)) / self.prior
         votes = self.weights * np.abs(np.log(ratios)).max(axis=(1, 2))
         return np.asarray(votes - np.log(self.prior.min()) / len(self.joints))
+
+
+class Panel:
+    """Committees that answer together. A numpy call costs about the same for all of their members as for one."""
+
+    def __init__(self, committees: Sequence[Committee]) -> None:
+        columns, cuts = (np.concatenate([getattr(each, part) for each in committees]).T for part in ("columns", "cuts"))
+        # Many nodes ask the same question, so each is asked once. A complex number holds its column and its cut.
+        questions, question_of_node = np.unique(columns + 1j * cuts, return_inverse=True)
+        self._columns, self._cuts = questions.real.astype(np.intp), questions.imag[:, None].copy()
+        self._question_of_node = question_of_node.reshape(DEPTH, -1)
+        classes = len(committees[0].prior)
+        self._votes = np.concatenate([each.votes().reshape(-1, classes) for each in committees])
+        self._first_votes = np.arange(0, len(self._votes), PATTERNS)[:, None]
+        sizes = [len(each.weights) for each in committees]
+        self._members = [
+            (slice(end - size, end), np.ones(size)) for size, end in zip(sizes, accumulate(sizes), strict=True)
+        ]
+        floors = np.array([each.floor for each in committees])[:, None, None]
+        self._kept, self._spread = 1 - floors, floors / classes
+        self._adding = np.ones((classes, classes))
+
+    def odds(self, values: Floats) -> Floats:
+        """(committees, rows, intervals) for a (rows, inputs) matrix: the pooled posteriors, not yet normalised."""
+        classes = len(self._adding)
+        totals = np.empty((len(self._members), len(values) * classes))
+        count = _VOTES_AT_ONCE // (len(self._first_votes) * classes) + 1
+        for start in range(0, len(values), count):
+            inputs = values[start : start + count].T
+            is_above = inputs.take(self._columns, 0) >= self._cuts
+            gaps = ~np.isfinite(inputs) * np.uint8(GAP)
+            states = np.maximum(is_above.view(np.uint8), gaps.take(self._columns, 0))
+            patterns = np.einsum("n,nmr->mr", STRIDES, states.take(self._question_of_node, 0))
+            votes = self._votes.take(self._first_votes + patterns, 0).reshape(len(patterns), -1)
+            cells = slice(start * classes, (start + count) * classes)
+            for committee, (members, ones) in enumerate(self._members):
+                totals[committee, cells] = ones.dot(votes[members])
+        return np.exp(totals).reshape(len(totals), -1, classes)
+
+    def posteriors(self, odds: Floats) -> Floats:
+        return np.asarray(odds / (odds @ self._adding) * self._kept + self._spread)
 
 
 def softmax(scores: Floats, axis: int = -1) -> Floats:

@@ -50,7 +50,7 @@ class AutoMethod(IntervalMethod[HorizonFit]):
         """The later days choose the setting. For a fair score, each is answered with the choice of those before it."""
         need, *_ = self._columns_by_need(earlier)
         committee, own_moves = self._grow(earlier, need, boosting.MAX_MEMBERS)
-        starts = own_moves.starts(later.values) if own_moves else None
+        starts = own_moves.starts_and_ends(later.values)[0] if own_moves else None
         pooled = {size: replace(committee.first(size), floor=0).posteriors(later.values, starts) for size in _SIZES}
         answers = np.array([floored(pooled[members], floor) for members, floor in _SETTINGS])
         if usual := self._usual(earlier):

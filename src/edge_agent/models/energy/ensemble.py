@@ -1,7 +1,8 @@
 """All of an `auto` model's committees, and which of them answers a row."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import compress
 from math import isfinite
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
@@ -10,10 +11,10 @@ from numpy.typing import NDArray
 
 from edge_agent.features.demand import meter_now
 from edge_agent.features.inputs import Input
-from edge_agent.learn.committee import Committee
+from edge_agent.learn.committee import Committee, Panel
 from edge_agent.models.energy.moves import Moves
-from edge_agent.models.energy.predictor import Member, Values
-from edge_agent.table import Floats, Mask
+from edge_agent.models.energy.predictor import Answers, Member, Values
+from edge_agent.table import Floats
 
 Need = Literal["meter", "sensors", "clock"]
 NEEDS: tuple[Need, ...] = ("meter", "sensors", "clock")
@@ -31,8 +32,40 @@ class HorizonFit(NamedTuple):
 
 def blended(own: Floats, usual: Floats) -> Floats:
     """The usual committee counts for as much as the two agree. At a new level they don't, and it is the wrong one."""
-    agreement = np.sqrt(own * usual).sum(axis=1, keepdims=True)
+    agreement = np.sqrt(own * usual).sum(axis=-1, keepdims=True)
     return np.asarray(own + USUAL_SHARE * agreement**2 * (usual - own))
+
+
+class _Team:
+    """For each of some horizons, the one committee that answers. A forecast from the meter has its other parts too."""
+
+    def __init__(self, chosen: Sequence[tuple[HorizonFit, Need | None]]) -> None:
+        own = [fit.committees[need] if need else _prior(fit) for fit, need in chosen]
+        usual: list[Committee] = []
+        self._count = len(own)
+        self._second_opinions = np.arange(len(own))  # To blend a committee with itself changes nothing.
+        self._moves = []
+        for number, (fit, need) in enumerate(chosen):
+            if need == "meter" and fit.moves and fit.usual:
+                self._second_opinions[number] = len(own) + len(usual)
+                usual.append(fit.usual)
+                self._moves.append((number, fit.moves, own[number].prior))
+        self._panel = Panel([*own, *usual])
+
+    def answers(self, values: Floats) -> Answers:
+        odds = self._panel.odds(values)
+        ends = np.full((self._count, *odds.shape[1:]), np.nan)
+        for number, moves, prior in self._moves:
+            starts, ends[number] = moves.starts_and_ends(values)
+            odds[number] *= starts / prior
+        posteriors = self._panel.posteriors(odds)
+        if self._moves:
+            posteriors = blended(posteriors[: self._count], posteriors.take(self._second_opinions, 0))
+        return Answers(posteriors, ends)
+
+
+def _prior(fit: HorizonFit) -> Committee:
+    return replace(fit.committees["clock"].first(1), weights=np.zeros(1))
 
 
 class Ensemble:
@@ -54,43 +87,36 @@ class Ensemble:
             "clock": [column for column, each in enumerate(inputs) if not each.sensor],
         }
         """For each need, the inputs of which one is enough."""
-        self._priors = [replace(own.committees["clock"].first(1), weights=np.zeros(1)) for own in by_horizon]
+        self._teams: dict[tuple[object, ...], _Team] = {}
 
     def posterior(self, values: Values, place: int) -> Floats:
-        posterior: Floats = self.with_gaps(np.array([values], dtype=float), place)[0]
+        posterior: Floats = self.with_gaps(np.array([values], dtype=float), [place]).posteriors[0, 0]
         return posterior
 
-    def with_gaps(self, copies: Floats, place: int) -> Floats:
-        read = copies[0].item
-        met = (need for need in self._by_horizon[place].committees if any(map(isfinite, map(read, self._signs[need]))))
-        return self._answers(next(met, None), copies, place)
+    def with_gaps(self, copies: Floats, places: Sequence[int]) -> Answers:
+        return self._team(copies[0], places).answers(copies)
 
-    def posteriors(self, values: Floats, place: int) -> Floats:
-        posteriors = np.empty((len(values), len(self._priors[place].prior)))
-        for need, rows in self._answering(values, place):
-            if rows.any():
-                posteriors[rows] = self._answers(need, values if rows.all() else values[rows], place)
-        return posteriors
+    def answers(self, values: Floats, places: Sequence[int]) -> Answers:
+        needs_met = np.zeros(len(values), np.intp)
+        for columns in self._signs.values():
+            needs_met = 2 * needs_met + np.isfinite(values[:, columns]).any(axis=1)
+        shape = (len(places), len(values), len(self._by_horizon[0].committees["clock"].prior))
+        posteriors, ends = np.empty(shape), np.empty(shape)
+        for alike in np.flatnonzero(np.bincount(needs_met)):
+            rows = needs_met == alike
+            if rows.all():
+                return self.with_gaps(values, places)
+            posteriors[:, rows], ends[:, rows] = self.with_gaps(values[rows], places)
+        return Answers(posteriors, ends)
 
-    def ends(self, values: Floats, place: int) -> Floats | None:
-        moves = self._by_horizon[place].moves
-        return moves.ends(values) if moves else None
-
-    def _answers(self, need: Need | None, values: Floats, place: int) -> Floats:
-        committees, moves, usual = self._by_horizon[place]
-        committee = committees[need] if need else self._priors[place]
-        if need != "meter" or not moves or not usual:
-            return committee.posteriors(values)
-        return blended(committee.posteriors(values, moves.starts(values)), usual.posteriors(values))
-
-    def _answering(self, values: Floats, place: int) -> Iterator[tuple[Need | None, Mask]]:
-        """Each committee's need, with the rows that it answers. None is for the prior."""
-        unanswered = np.ones(len(values), dtype=bool)
-        for need in self._by_horizon[place].committees:
-            is_met = np.isfinite(values[:, self._signs[need]]).any(axis=1)
-            yield need, unanswered & is_met
-            unanswered &= ~is_met
-        yield None, unanswered
+    def _team(self, row: Floats, places: Sequence[int]) -> _Team:
+        met = tuple([any(map(isfinite, map(row.item, columns))) for columns in self._signs.values()])
+        key = (met, *places)
+        if key not in self._teams:
+            fits = [self._by_horizon[place] for place in places]
+            needs = list(compress(self._signs, met))
+            self._teams[key] = _Team([(fit, next((n for n in needs if n in fit.committees), None)) for fit in fits])
+        return self._teams[key]
 
     def members(self, place: int) -> list[Member]:
         committee = next(iter(self._by_horizon[place].committees.values()))

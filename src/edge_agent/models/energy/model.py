@@ -1,17 +1,18 @@
 """A trained energy model."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice, repeat
+from itertools import repeat
 from math import inf, isfinite, nan
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.core.payloads import EnergyValues, Flag, Reason
+from edge_agent.core.payloads import EnergyValues, Reason
 from edge_agent.core.settings import validate
 from edge_agent.core.times import DAY
 from edge_agent.features.inputs import Features, Input
@@ -21,19 +22,19 @@ from edge_agent.learn.recipe import Recipe
 from edge_agent.models.base import Arrays, Model, Time
 from edge_agent.models.energy import change
 from edge_agent.models.energy.ensemble import Ensemble
-from edge_agent.models.energy.predictor import Member, Predictor
+from edge_agent.models.energy.predictor import Answers, Member, Predictor
 from edge_agent.models.energy.profile import Profile
+from edge_agent.models.energy.reasons import Reasons
 from edge_agent.models.listings import Listing
 from edge_agent.models.predictions import IntervalPrediction, Readings, is_blind
 from edge_agent.table import Floats, Ints, Table
 
 RANGE_MARGIN = 0.1
 """How far past its training range a sensor may read before it is `extrapolating`, as a share of that range."""
-REASONS = 3
 
+_Row = TypeVar("_Row", list[Any], Floats)
 _ABSENT = repeat(nan)
-_LEAST_WEIGHT = 0.005
-_ROWS_AT_ONCE = 16_384
+_ROWS_AT_ONCE = 8192
 
 
 class EnergyModel(Model):
@@ -59,11 +60,8 @@ class EnergyModel(Model):
             name: (low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low))
             for name, (low, high) in profile.ranges.items()
         }
-        # The first column of a source holds its present value, or for the calendar the nearest one.
-        self._column_of: dict[str, int] = {}
-        for column, each in sorted(enumerate(features.inputs), key=lambda pair: pair[1].seconds):
-            self._column_of.setdefault(each.source, column)
-        self._hidden = np.array([[e.source == name for e in features.inputs] for name in (None, *self._column_of)])
+        self._reasons = Reasons(features.inputs, len(self.prior))
+        self._places = range(len(card.horizons))
 
     def posterior(self, readings: Readings, *, time: Time = None, horizon: int | None = None) -> Floats:
         """The probability of each interval, and nothing else: the quickest way to an answer.
@@ -75,14 +73,14 @@ class EnergyModel(Model):
 
     def posteriors(self, readings: Readings, *, time: Time = None) -> Floats:
         """`posterior` for every horizon at once, as a (horizons, intervals) matrix."""
-        return np.array([self.posterior(readings, time=time, horizon=horizon) for horizon in self.card.horizons])
+        row = np.array([self._row(*self._plain(readings, time))], dtype=float)
+        return self._predictor.with_gaps(row, self._places).posteriors[:, 0]
 
     def predict(self, readings: Readings, *, time: Time = None, horizon: int | None = None) -> IntervalPrediction:
         place = self.horizon_index(horizon)
         readings, time = self._plain(readings, time)
-        copies = self._without_each_source(self._row(readings, time))
-        made = self._prediction(place, copies, readings)
-        row = copies[0].tolist()
+        row = np.array(self._row(readings, time), dtype=float)
+        (made,) = self._predictions(row, readings, [place])
         past = self._past_inputs[place]
         lacked = [name for column, name, sensor in past if not isfinite(row[column]) and sensor not in made.missing]
         return replace(made, missing=[*made.missing, *lacked]) if lacked else made
@@ -98,21 +96,17 @@ class EnergyModel(Model):
         return [[(column, each.name, each.sensor) for column, each in inputs if each in own] for own in used]
 
     def answer_latest(self, recent: Table, *, clock_trusted: bool = True) -> list[IntervalPrediction]:
-        row = self._without_unseen(self.features.latest(recent, clock_trusted=clock_trusted).tolist())
-        readings = {name: recent.columns[name].item(-1) for name in self._limits if name in recent.columns}
-        copies = self._without_each_source(row)
-        return [self._prediction(place, copies, readings) for place in range(len(self.card.horizons))]
+        row = self._without_unseen(self.features.latest(recent, clock_trusted=clock_trusted))
+        readings = {name: column.item(-1) for name, column in recent.columns.items()}
+        return self._predictions(row, readings, self._places)
 
     def answer_table(self, table: Table) -> dict[int, dict[str, NDArray[Any]]]:
         posteriors = np.empty((len(self.card.horizons), len(table), len(self.prior)))
         expected = np.empty(posteriors.shape[:2])
         for start in range(0, len(table), _ROWS_AT_ONCE):
-            values = self.features.compute(table, np.arange(start, min(start + _ROWS_AT_ONCE, len(table))))
-            forget_unseen(values, self.features, self.profile.calendar)
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            for place, own in enumerate(posteriors):
-                own[rows] = self._predictor.posteriors(values, place)
-                expected[place, rows] = self._expected(values, own[rows], place)
+            rows = slice(start, min(start + _ROWS_AT_ONCE, len(table)))
+            answers = self._answers(table, np.arange(rows.start, rows.stop))
+            posteriors[:, rows], expected[:, rows] = answers.posteriors, self._expected(answers)
         return {
             horizon: {
                 "interval": own.argmax(axis=1),
@@ -124,17 +118,16 @@ class EnergyModel(Model):
 
     def expected(self, table: Table, rows: Ints) -> Floats:
         """The expected demand, as a (horizons, rows) matrix."""
+        return self._expected(self._answers(table, rows))
+
+    def _answers(self, table: Table, rows: Ints) -> Answers:
         values = self.features.compute(table, rows)
         forget_unseen(values, self.features, self.profile.calendar)
-        places = range(len(self.card.horizons))
-        return np.array([self._expected(values, self._predictor.posteriors(values, at), at) for at in places])
+        return self._predictor.answers(values, self._places)
 
-    def _expected(self, values: Floats, posteriors: Floats, place: int) -> Floats:
-        ends = self._predictor.ends(values, place)
-        means = self._means
-        if ends is not None:
-            means = np.where(np.isnan(ends), means, np.minimum(np.maximum(ends, self._lows), self._highs))
-        return np.asarray((posteriors * means).sum(axis=1))
+    def _expected(self, answers: Answers) -> Floats:
+        within = np.minimum(np.maximum(answers.ends, self._lows), self._highs)
+        return np.asarray(np.vecdot(answers.posteriors, np.where(np.isnan(within), self._means, within)))
 
     @property
     def format_version(self) -> int:
@@ -221,53 +214,67 @@ class EnergyModel(Model):
                 row[column] = value
         return self._without_unseen(row)
 
-    def _without_unseen(self, row: list[Any]) -> list[Any]:
+    def _without_unseen(self, row: _Row) -> _Row:
         for column, seen in self._calendar:
             if row[column] is not None and row[column] // 1 not in seen:
                 row[column] = nan
         return row
 
-    def _without_each_source(self, row: list[Any]) -> Floats:
-        """The row, and then a copy for each sensor or calendar input in which that one is missing."""
-        return np.where(self._hidden, nan, np.array(row, dtype=float))
+    def _predictions(self, row: Floats, readings: Readings, places: Sequence[int]) -> list[IntervalPrediction]:
+        answers = self._predictor.with_gaps(self._reasons.copies(row), places)
+        expected = self._expected(answers)
+        posteriors, demands = answers.posteriors[:, 0].tolist(), expected[:, 0].tolist()
+        reasons = self._reasons.strongest(row, answers.posteriors, expected)
+        missing, outside = self._missing_and_outside(readings)
+        present = self._interval(readings)
+        return [
+            self._prediction(place, self._values(posterior, demand, because), missing, outside, present)
+            for place, posterior, demand, because in zip(places, posteriors, demands, reasons, strict=True)
+        ]
 
-    def _prediction(self, place: int, copies: Floats, readings: Readings) -> IntervalPrediction:
-        horizon, target = self.card.horizons[place], self.card.targets[0]
-        missing, is_outside = [], False
+    def _missing_and_outside(self, readings: Readings) -> tuple[list[str], list[str]]:
+        """The sensors without a reading, and those that read far outside their training range."""
+        missing: list[str] = []
+        outside: list[str] = []
         for name, (low, high) in self._limits.items():
             value = readings.get(name)
-            if (value is not None and low <= value <= high) or (name == target and not horizon):
-                continue
-            if value is not None and -inf < value < inf:
-                is_outside = True
-            else:
-                missing.append(name)
-        posteriors = self._predictor.with_gaps(copies, place)
-        probabilities, expected = posteriors[0].tolist(), self._expected(copies, posteriors, place).tolist()
-        interval = probabilities.index(max(probabilities))
-        values: EnergyValues = {
+            if value is None or not low <= value <= high:
+                (missing if value is None or not isfinite(value) else outside).append(name)
+        return missing, outside
+
+    def _values(self, posterior: list[float], expected: float, because: list[Reason]) -> EnergyValues:
+        interval = posterior.index(max(posterior))
+        return {
             "interval": interval,
             "low": self.edges[interval - 1] if interval else None,
             "high": self.edges[interval] if interval < len(self.edges) else None,
-            "unit": self.card.units.get(target, "kW"),
-            "probability": probabilities[interval],
-            "posterior": probabilities,
+            "unit": self.card.units.get(self.card.targets[0], "kW"),
+            "probability": posterior[interval],
+            "posterior": posterior,
             "edges": list(self.edges),
-            "expected": expected[0],
-            "because": self._because(copies[0], posteriors, interval, expected),
+            "expected": expected,
+            "because": because,
         }
-        flags: tuple[Flag, ...] = (*self.card.flags, "extrapolating") if is_outside else self.card.flags
-        sensors = len(self.card.inputs) + bool(horizon)
+
+    def _prediction(
+        self, place: int, values: EnergyValues, missing: list[str], outside: list[str], present: int
+    ) -> IntervalPrediction:
+        card = self.card
+        horizon, target = card.horizons[place], card.targets[0]
+        # The meter is an input only of forecasts.
+        missing = [name for name in missing if horizon or name != target]
+        is_outside = bool(outside) and (bool(horizon) or outside != [target])
+        sensors = len(card.inputs) + bool(horizon)
         baseline, guesses = self._baselines[place]
         return IntervalPrediction(
             horizon,
             values,
             missing,
-            flags,
+            (*card.flags, "extrapolating") if is_outside else card.flags,
             not sensors or is_blind(len(missing), sensors),
             target=target,
             baseline=baseline,
-            baseline_posterior=guesses[self._interval(readings)].tolist(),
+            baseline_posterior=guesses[present].tolist(),
         )
 
     @cached_property
@@ -276,22 +283,9 @@ class EnergyModel(Model):
         present = np.array([*range(len(self.prior)), -1])
         return [self.interval_baselines(horizon, present).popitem() for horizon in self.card.horizons]
 
-    def _because(self, row: Floats, posteriors: Floats, interval: int, demands: list[float]) -> list[Reason]:
-        """A source's weight is how far the interval's log odds fall when it is summed out."""
-        chances = np.maximum(posteriors, 1e-300)
-        log_odds = np.log(chances[:, interval] / chances.dot(np.arange(len(self.prior)) != interval))
-        first, *without = demands
-        weights = zip(self._column_of.items(), (log_odds[0] - log_odds[1:]).tolist(), without, strict=True)
-        reasons = (
-            Reason(sensor=name, value=round(value, 4), weight=round(weight, 2), effect=round(first - expected, 2))
-            for (name, column), weight, expected in sorted(weights, key=lambda pair: -abs(pair[1]))
-            if abs(weight) >= _LEAST_WEIGHT and isfinite(value := row.item(column))
-        )
-        return list(islice(reasons, REASONS))
-
     def _interval(self, readings: Readings) -> int:
         demand = readings.get(self.card.targets[0])
-        return sum(edge <= demand for edge in self.edges) if demand is not None and isfinite(demand) else -1
+        return bisect_right(self.edges, demand) if demand is not None and isfinite(demand) else -1
 
 
 def forget_unseen(values: Floats, features: Features, seen: Mapping[str, tuple[int, ...]]) -> None:

@@ -17,6 +17,8 @@ HOURS = 24
 WEIGHT = 0.5
 """A committee reads the meter too, so it starts from this power of the moves' posterior."""
 
+_HOUR_BOUNDS = np.array([*range(1, HOURS), np.inf])
+"""NaN sorts after infinity, so a missing hour comes last. So does a missing level."""
 _BLOCKS = 8
 _SIMILAR_LEVEL = 0.3
 """A row counts half at this many standard deviations from a reading. Far from all rows, all count alike."""
@@ -42,26 +44,31 @@ class Moves:
     weight: float
 
     @cached_property
-    def _starts(self) -> Floats:
-        return self.posteriors**self.weight
+    def _by_cell(self) -> tuple[Floats, Floats]:
+        classes = self.sizes.shape[-1]
+        return (self.posteriors**self.weight).reshape(-1, classes), self.sizes.reshape(-1, classes)
 
-    def starts(self, values: Floats) -> Floats:
-        """What the committee starts from, for each row of a (rows, inputs) matrix."""
-        _, levels, hours = self.cells(values)
-        return self._starts[levels, hours]
+    @cached_property
+    def _level_bounds(self) -> Floats:
+        return np.append(self.cuts, np.inf)
 
-    def ends(self, values: Floats) -> Floats:
-        """(rows, intervals): the demand to expect, should it end in that interval. NaN without the meter."""
-        readings, levels, hours = self.cells(values)
-        return np.asarray(readings[:, None] + self.sizes[levels, hours])
+    def starts_and_ends(self, values: Floats) -> tuple[Floats, Floats]:
+        """For each row and interval: what the committee starts from, and the demand to expect should it end there.
 
-    def cells(self, values: Floats) -> tuple[Floats, Ints, Ints]:
-        """Each row's reading, level and hour."""
-        own = values.take(self.columns, 1)
-        present, recent, hours = np.where(np.isfinite(own), own, np.nan).T
-        readings = np.where(np.isnan(present), recent, present)
-        levels = self.cuts.searchsorted(readings, "right") + np.isnan(readings)
-        return readings, levels, np.fmin(hours, HOURS).astype(np.intp)
+        The demand is NaN without the meter.
+        """
+        readings, cells = self.cells(values)
+        starts, sizes = self._by_cell
+        return starts.take(cells, 0), readings[:, None] + sizes.take(cells, 0)
+
+    def cells(self, values: Floats) -> tuple[Floats, Ints]:
+        """Each row's reading, and its place in a table whose levels and hours are one axis."""
+        own = values.T.take(self.columns, 0)
+        own[np.isinf(own)] = np.nan
+        present, hours = own[0], own[2]
+        readings = np.where(np.isnan(present), own[1], present)
+        levels = self._level_bounds.searchsorted(readings, "right")
+        return readings, levels * (HOURS + 1) + _HOUR_BOUNDS.searchsorted(hours, "right")
 
     def check(self, inputs: int, classes: int) -> None:
         shape = (self.cuts.size + 2, HOURS + 1, classes)
@@ -109,7 +116,7 @@ def learn(
     whole = counts.sum(axis=0)
     mean_sizes = _by_hour(totals, whole) / _by_hour(whole, whole).clip(1e-300)
     moves = Moves(columns, cuts, _posteriors(whole), mean_sizes, WEIGHT)
-    return moves, _posteriors(whole - counts)[blocks, *moves.cells(asked)[1:]] ** WEIGHT
+    return moves, _posteriors(whole - counts).reshape(_BLOCKS, -1, classes)[blocks, moves.cells(asked)[1]] ** WEIGHT
 
 
 def _cuts(readings: Floats, edges: Floats) -> Floats:

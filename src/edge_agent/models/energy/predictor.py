@@ -21,20 +21,25 @@ class Member(NamedTuple):
     cuts: Sequence[Sequence[float]]
 
 
+class Answers(NamedTuple):
+    """Each part is a (horizons, rows, intervals) array."""
+
+    posteriors: Floats
+    ends: Floats
+    """The demand to expect within each interval. NaN where the meter tells no more than the interval's mean."""
+
+
 class Predictor(Protocol):
     """The classifiers for all of a model's horizons. A horizon is given by its place among them."""
 
     def posterior(self, values: Values, place: int) -> Floats:
         """P(interval) for one row."""
 
-    def posteriors(self, values: Floats, place: int) -> Floats:
-        """A (rows, intervals) matrix for a (rows, inputs) one."""
+    def answers(self, values: Floats, places: Sequence[int]) -> Answers:
+        """For a (rows, inputs) matrix."""
 
-    def with_gaps(self, copies: Floats, place: int) -> Floats:
-        """The same for a row and then copies of it with more gaps, all from the networks that answer that row."""
-
-    def ends(self, values: Floats, place: int) -> Floats | None:
-        """(rows, intervals): the demand to expect within each interval, where the meter tells more than its mean."""
+    def with_gaps(self, copies: Floats, places: Sequence[int]) -> Answers:
+        """The same for a row and then any copies of it with more gaps, all from the networks that answer that row."""
 
     def members(self, place: int) -> list[Member]:
         """The networks, strongest first."""

@@ -13,7 +13,7 @@ from edge_agent.bayes.network import Network
 from edge_agent.core.times import DAY, HOUR, MINUTE
 from edge_agent.features.inputs import CALENDAR, Input
 from edge_agent.learn.intervals import encode, equal_frequency
-from edge_agent.models.energy.predictor import Member, Values
+from edge_agent.models.energy.predictor import Answers, Member, Values
 from edge_agent.table import Floats, Ints
 
 if TYPE_CHECKING:
@@ -52,12 +52,18 @@ class Textbook:
         self._classifier = Classifier(network)
 
     def posterior(self, values: Values) -> Floats:
-        return self._classifier.posterior(
-            [
-                bisect_right(cuts, value) if (value := values[column]) is not None and -inf < value < inf else -1
-                for column, cuts in self._bins
-            ]
-        )
+        return self._classifier.posterior(self._binned(values))
+
+    def with_gaps(self, copies: Floats) -> list[Floats]:
+        """For a row, and then any copies of it with more gaps."""
+        codes = np.where(np.isnan(copies[:, self.columns]), -1, self._binned(copies[0].tolist()))
+        return list(map(self._classifier.posterior, codes.tolist()))
+
+    def _binned(self, values: Values) -> list[int]:
+        return [
+            bisect_right(cuts, value) if (value := values[column]) is not None and -inf < value < inf else -1
+            for column, cuts in self._bins
+        ]
 
     def posteriors(self, values: Floats) -> Floats:
         return self._classifier.posteriors(_codes(values, self.columns, self.cuts))
@@ -99,14 +105,13 @@ class Textbooks:
     def posterior(self, values: Values, place: int) -> Floats:
         return self._classifiers[place].posterior(values)
 
-    def posteriors(self, values: Floats, place: int) -> Floats:
-        return self._classifiers[place].posteriors(values)
+    def answers(self, values: Floats, places: Sequence[int]) -> Answers:
+        posteriors = np.array([self._classifiers[place].posteriors(values) for place in places])
+        return Answers(posteriors, np.full(posteriors.shape, np.nan))
 
-    def with_gaps(self, copies: Floats, place: int) -> Floats:
-        return np.array([self.posterior(row, place) for row in copies.tolist()])
-
-    def ends(self, values: Floats, place: int) -> None:
-        return None
+    def with_gaps(self, copies: Floats, places: Sequence[int]) -> Answers:
+        posteriors = np.array([self._classifiers[place].with_gaps(copies) for place in places])
+        return Answers(posteriors, np.full(posteriors.shape, np.nan))
 
     def members(self, place: int) -> list[Member]:
         own = self._classifiers[place]
