@@ -127,6 +127,15 @@ def test_idle_and_hasty_clients_lock_nobody_out(client, port):
         assert ask(stack.enter_context(connect(port)), READ_POWER) == "03043f800000"
 
 
+def test_a_burst_of_connections_locks_nobody_out(client, port):
+    """Each of those that are accepted together gets room of its own."""
+    with ExitStack() as stack:
+        burst = [stack.enter_context(connect(port)) for _ in range(2 * MOST_CLIENTS)]
+
+        assert ask(burst[-1], READ_POWER) == "03043f800000"
+        assert ask(stack.enter_context(connect(port)), READ_POWER) == "03043f800000"
+
+
 def test_a_port_in_use(server, port, clock):
     """The message names the setting."""
     with pytest.raises(UserError, match=f"modbus_server.listen: The server can't listen on {port}"):

@@ -13,7 +13,6 @@ from pymodbus.pdu import ModbusPdu
 from pymodbus.server import ModbusTcpServer
 from pymodbus.server.requesthandler import ServerRequestHandler
 from pymodbus.simulator import SimData, SimDevice
-from pymodbus.transport import ModbusProtocol
 
 from edge_agent.core.clock import Clock
 from edge_agent.core.errors import UserError
@@ -97,15 +96,9 @@ class ModbusServer:
 class _Listener(ModbusTcpServer):
     def __init__(self, address: tuple[str, int], read: Read) -> None:
         any_unit = SimDevice(0, [SimData(0)])  # pymodbus wants a store, but no request reaches it.
-        super().__init__(any_unit, address=address, max_connections=MOST_CLIENTS, max_silence=HOUR)
+        # pymodbus refuses a client once it is full, so it must never be.
+        super().__init__(any_unit, address=address, max_connections=MOST_CLIENTS + 1, max_silence=HOUR)
         self.read = read
-
-    def handle_new_connection(self) -> ModbusProtocol:
-        """A PLC that lost its power leaves its connection open. Such leftovers must not lock it out."""
-        time.sleep(PAUSE)
-        if self.is_full():
-            min(self.active_connections.values(), key=attrgetter("last_request")).close()
-        return super().handle_new_connection()
 
     def callback_new_connection(self) -> ServerRequestHandler:
         return _Client(self, None, None, None)
@@ -113,6 +106,13 @@ class _Listener(ModbusTcpServer):
 
 class _Client(ServerRequestHandler):
     server: _Listener
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        """A PLC that lost its power leaves its connection open. Such leftovers must not lock it out."""
+        time.sleep(PAUSE)
+        if len(others := self.server.active_connections) >= MOST_CLIENTS:
+            min(others.values(), key=attrgetter("last_request")).close()
+        super().connection_made(transport)
 
     def data_received(self, data: bytes) -> None:
         """A client that sends without waiting for the answers, or without reading them, is dropped."""
