@@ -14,6 +14,7 @@ from edge_agent.core.settings import validate
 from edge_agent.core.times import DAY, HOUR, MINUTE, format_time
 from edge_agent.history import database, outbox
 from edge_agent.history.plans import Version
+from edge_agent.models import kinds
 from edge_agent.simulator import lit
 from edge_agent.simulator.greenhouse import START
 from edge_agent.simulator.lockstep import lock_step
@@ -139,3 +140,15 @@ def test_the_command_reads_the_sites_stored_plans(ticks, site, state, tmp_path):
     assert earlier["what_if"]["before"]["kwh"] == pytest.approx(
         sum(day["kwh"] for day in ticks[0].messages["outlook/curve"]["days"]), rel=0.05
     )
+
+
+def test_a_model_from_a_file_waits_for_readings_and_raises_no_alert(site, table, tmp_path):
+    kinds.train(table.select([*site.sensors]), site.models["outlook"]).save(tmp_path / "outlook.npz")
+    given = kinds.make_recipe("outlook", file=tmp_path / "outlook.npz")
+    with lock_step(site.model_copy(update={"models": {"outlook": given}}), table.between(end=START + 3 * STEP)) as run:
+        *_, last = run.ticks()
+
+    health = last.messages["health"]["models"]["outlook"]
+    assert health["state"] == "learning"
+    assert "An outlook needs 3" in health["detail"]
+    assert last.messages["alerts"]["model_unreliable"]["state"] == "unknown"

@@ -57,8 +57,8 @@ def health_of(
     }
     if predictor:
         trained_to = predictor.model.card.trained_to
-        health["state"] = "failed" if predictor.failure else "predicting"
-        health["detail"] = predictor.failure or health["detail"]
+        health["state"] = "failed" if predictor.failure else "learning" if predictor.lacks else "predicting"
+        health["detail"] = predictor.failure or predictor.lacks or health["detail"]
         health["model"] = predictor.model.id
         health["trained_to"] = format_time(trained_to) if trained_to else None
         health["scores"] = {horizon_name(ahead): score for ahead, score in predictor.scoreboard.scores.items()}

@@ -10,6 +10,7 @@ import numpy as np
 from edge_agent.core.times import HOUR, MINUTE, midnight
 from edge_agent.daemon.background import Background
 from edge_agent.daemon.plans import Planning
+from edge_agent.learn.context import NotEnoughData
 from edge_agent.models.base import Model
 from edge_agent.models.load.draw import Draws
 from edge_agent.models.outlook.curve import Curve
@@ -52,6 +53,11 @@ class Outlook:
         self._made: Curve | Exception | None = None
         self._shown: tuple[Curve, tuple[_Basis, float], Prediction] | None = None
 
+    @property
+    def lacks(self) -> str | None:
+        """Why there is no curve yet. A model from a file still needs some days of this site's readings."""
+        return str(made) if isinstance(made := self._made, NotEnoughData) else None
+
     def stop(self) -> None:
         self._background.stop()
 
@@ -72,7 +78,7 @@ class Outlook:
         if basis != self._asked and self._background.is_idle and abs(frame.time - self._asked_at) >= LEAST_PAUSE:
             self._asked, self._asked_at = basis, frame.time
             self._background.submit(partial(self._make, basis, recent.rows(recent.times < basis.start)))  # A copy.
-        if isinstance(made, Exception):
+        if isinstance(made, Exception) and not isinstance(made, NotEnoughData):
             raise made.with_traceback(None)
         if not curve:
             return []

@@ -56,6 +56,10 @@ class Predictor:
     def failure(self) -> str | None:
         return self._failure.error
 
+    @property
+    def lacks(self) -> str | None:
+        return self._outlook.lacks if self._outlook else None
+
     def is_unreliable(self, horizon_min: int) -> bool | None:
         """By the live score. Until there is one, a loss in training counts, but a win proves nothing about today."""
         if self.is_off or self.model.is_fresh_start:
