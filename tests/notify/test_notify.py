@@ -2,9 +2,6 @@
 
 import email
 import email.policy
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -18,8 +15,8 @@ from edge_agent.publish.delivery import Delivery
 from edge_agent.site import Site
 from tests.publish.rig import START, make_tick, time_of
 from tests.support import edge_agent, free_port, invoke, wait_until
+from tests.support.phone import SECRET, Phone
 
-SECRET = "s3cr3t"
 CLEAR, UNKNOWN = {"state": "clear"}, {"state": "unknown"}
 
 
@@ -27,34 +24,6 @@ def dead(*sensors, since=0):
     detail = f"No reading from {', '.join(sensors)}."
     alert = {"state": "active", "since": time_of(since), "detail": detail, "sensors": list(sensors)}
     return with_local_time(alert, "Europe/Madrid")
-
-
-class Phone(ThreadingHTTPServer):
-    """Takes Apprise's json:// messages."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            message, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server.status
-            self.server.tries += 1
-            self.server.may_answer.wait()
-            if status == 200:
-                self.server.messages.append((message["title"], message["message"]))
-            self.send_response(status)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), self.Handler)
-        self.messages, self.tries, self.status, self.may_answer = [], 0, 200, threading.Event()
-        self.may_answer.set()
-        self.url = f"json://grower:{SECRET}@127.0.0.1:{self.server_address[1]}/{SECRET}"
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
 @pytest.fixture
