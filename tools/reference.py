@@ -64,7 +64,7 @@ def nested(field, is_named=False):
 
 
 def payload_page():
-    parts = [NOTICE, "# Payloads", "Each is strict JSON. [Topics and tags](topics.md) lists the topics."]
+    parts = [NOTICE, "# Payloads", "Each is strict JSON. [Outputs](outputs.md) lists the topics."]
     earlier = {}
     for name in PAYLOADS:
         payload = schema(name)

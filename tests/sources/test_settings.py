@@ -127,7 +127,7 @@ def test_each_profile_decodes_its_golden_exchange(name, request, make_device, co
             rig.broker.publish(topic, payload)
         wait_until(lambda: rig.tick(0).values == expected)
     assert profile.source.startswith("https://")
-    assert f"`{name}`" in (ROOT / "docs/reference/devices.md").read_text()
+    assert f"`{name}`" in (ROOT / "docs/reference/sensors.md").read_text()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""The default sensor set. A sensor with one of these names gets its unit, range and frozen check."""
+"""The default sensor set. A sensor with one of these names gets its unit, range and frozen check.
+
+The names follow the text of the energy paper, whose own table of sensors was not available.
+"""
 
 from typing import NamedTuple
 

@@ -22,6 +22,9 @@ BUSY_TIMEOUT = 30
 PAGE_BYTES = 2048  # Several outbox records fit, so most ticks add no page. Larger ones write more for each.
 
 # Every table has an integer key, so that salvage can step over a damaged part.
+# Readings: `sensors`, `days`, `series` and `fresh` (see series.py), and `doubted` (untrusted.py).
+# Messages: `outbox` and `owed` (outbox.py). `notes` has what a restart must not forget, such as the alerts' states.
+# Added: `alert_spans`, `totals`, `waiting` (journal.py); `recorded`, `imports`, `import_changes` (origins.py).
 # `running` is the seconds that the daemon has recorded for. Unlike the clock, it never jumps.
 _SCHEMA = """
 CREATE TABLE sensors (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);

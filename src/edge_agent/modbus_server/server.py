@@ -56,7 +56,7 @@ class ModbusServer:
             raise UserError(
                 f"modbus_server.listen: The server can't listen on {self.settings.listen}. Check that the address is "
                 "this machine's and that the port is free. A port under 1024 needs a permission: "
-                "see docs/reference/modbus-server.md."
+                "see docs/reference/outputs.md."
             ) from None
         self._thread = threading.Thread(target=self._serve, name="modbus server", daemon=True)
         self._thread.start()

@@ -36,7 +36,11 @@ class DeviceProfile(Section):
     modbus: dict[str, Any] = Field(default_factory=dict)
     """Keys that the `modbus` tables of all readings share."""
     mqtt: dict[str, Any] = Field(default_factory=dict)
-    """Keys that the `mqtt` tables of all readings share."""
+    """Keys that the `mqtt` tables of all readings share.
+
+    In any `mqtt` table, `{topic}` and `{channel}` are the device's settings. `{number}` is the channel counted from 1,
+    and `{suffix}` is the same but empty for the first. `{index}` is `[channel]`, or empty if the device has none.
+    """
     readings: dict[str, dict[str, Any]] = Field(min_length=1)
     """Each is written like a sensor, without `bus`, `unit` id and `broker`."""
     any_reading: dict[str, Any] | None = None
