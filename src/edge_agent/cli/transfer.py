@@ -167,8 +167,6 @@ def imports_command(site_file: Path, undo: int | None) -> None:
 @sensors_option
 def export_command(site_file: Path, start: str | None, end: str | None, sensors: tuple[str, ...]) -> None:
     """Print the site's history as a tidy table."""
-    from io import StringIO
-
     from edge_agent.files.writer import write_table
     from edge_agent.history.transfer import read_in_parts
 
@@ -177,8 +175,7 @@ def export_command(site_file: Path, start: str | None, end: str | None, sensors:
     require_sensors(sensors, known_sensors(site, history))
     names = sensors or history.sensors() or site.all_sensors
     for index, part in enumerate(read_in_parts(history, names, *parse_span(start, end, zone, float("inf")), zone)):
-        write_table(part, text := StringIO())
-        sys.stdout.write(text.getvalue().partition("\n")[2] if index else text.getvalue())
+        write_table(part, sys.stdout, header=not index)
     if history.met_damage:
         raise UserError(
             f"{history.state_dir}: part of the history is damaged, and is missing above. "

@@ -5,54 +5,79 @@ from collections.abc import Mapping
 from typing import Any, TextIO
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
-from pydantic_core import to_json
 
 from edge_agent.files.names import to_header
 from edge_agent.files.zones import offset_name, offsets_at
-from edge_agent.table import Floats, Table
+from edge_agent.table import Floats, Mask, Table
 
-_CELLS_AT_ONCE = 400_000
-
-
-def write_table(table: Table, stream: TextIO) -> None:
-    write_columns(table.times, table.zone, table.columns, stream)
+_CELLS_AT_ONCE = 100_000
 
 
-def write_columns(times: Floats, zone: str, columns: Mapping[str, NDArray[Any]], stream: TextIO) -> None:
-    """`time`, then the columns. Numbers take the fewest digits that read back exactly, and NaN is empty."""
-    csv.writer(stream, lineterminator="\n").writerow(["time", *map(to_header, columns)])
-    micros = np.round(times % 1 * 1e6)
+def write_table(table: Table, stream: TextIO, *, header: bool = True) -> None:
+    write_columns(table.times, table.zone, table.columns, stream, header=header)
+
+
+def write_columns(
+    times: Floats, zone: str, columns: Mapping[str, NDArray[Any]], stream: TextIO, *, header: bool = True
+) -> None:
+    """`time`, then the columns. Numbers take the fewest digits that read back exactly, and NaN is empty.
+
+    Without `header`, the rows go on from those of an earlier call.
+    """
+    if header:
+        csv.writer(stream, lineterminator="\n").writerow(["time", *map(to_header, columns)])
+    micros = np.round((times - np.floor(times)) * 1e6)
     precision = "s" if not micros.any() else "us" if (micros % 1000).any() else "ms"
     count = _CELLS_AT_ONCE // (len(columns) + 1) + 1
     for start in range(0, len(times), count):
         rows = slice(start, start + count)
-        cells = [_stamps(times[rows], zone, precision), *(_cells(values[rows]) for values in columns.values())]
-        stream.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
+        stream.write(_lines(_stamps(times[rows], zone, precision), [values[rows] for values in columns.values()]))
 
 
-def _stamps(times: Floats, zone: str, precision: str) -> list[str]:
+def _stamps(times: Floats, zone: str, precision: str) -> NDArray[np.object_]:
+    times, time_of_row = np.unique(times, return_inverse=True)  # Predictions have a row for each horizon.
     offsets = offsets_at(times, zone)
     walls = np.round((times + offsets) * 1e6).astype(np.int64).astype("M8[us]").astype(f"M8[{precision}]")
     distinct, index = np.unique(offsets, return_inverse=True)
-    suffixes = np.array([offset_name(offset) for offset in distinct.tolist()])
-    stamps: list[str] = np.strings.add(np.datetime_as_string(walls), suffixes[index]).tolist()
-    return stamps
+    suffixes = np.array([offset_name(offset) for offset in distinct.tolist()], object)
+    return np.asarray((walls.astype("T").astype(object) + suffixes[index])[time_of_row])
 
 
-def _cells(values: NDArray[Any]) -> list[str]:
-    # Sensors repeat their values, so each distinct one is spelled once.
+def _lines(stamps: NDArray[np.object_], columns: list[NDArray[Any]]) -> str:
+    numbers = np.full((len(stamps), 1 + len(columns)), np.nan)
+    others, is_other = np.empty(numbers.shape, object), np.zeros(numbers.shape, bool)
+    others[:, 0], is_other[:, 0] = stamps, True
+    for at, values in enumerate(columns, 1):
+        if values.dtype.kind in "fiub":
+            numbers[:, at] = values + 0  # No -0.
+        else:
+            others[:, at], is_other[:, at] = _texts(values), True
+    # JSON has no infinity, and spells the exponent of a tiny number unlike most programs.
+    odd = np.isinf(numbers) | ((np.abs(numbers) < 1e-4) & (numbers != 0))
+    others[odd], numbers[odd] = numbers[odd], np.nan
+    is_other |= odd
+    return _template(numbers, is_other) % tuple(others[is_other].tolist())
+
+
+def _template(numbers: Floats, is_other: Mask) -> str:
+    """The numbers as CSV, with `%s` for each other cell. A JSON list has the digits of `repr`, and comes far sooner."""
+    text = np.frombuffer(orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY), np.uint8)[1:].copy()
+    ends = np.append(np.flatnonzero(text == ord(",")), len(text) - 1).reshape(numbers.shape)
+    text[ends[:, -1]] = ord("\n")
+    whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 1e16)
+    # Overwrite `.0` and `null` with zero bytes, which are then left out.
+    for cells, ending in (whole, b"\0\0"), (np.isnan(numbers), b"\0\0\0\0"), (is_other, b"%s"):
+        starts = ends[cells] - len(ending)
+        for at, letter in enumerate(ending):
+            text[starts + at] = letter
+    return bytes(text[text != 0]).decode()
+
+
+def _texts(values: NDArray[Any]) -> NDArray[np.object_]:
     distinct, index = np.unique(values, return_inverse=True)
-    if values.dtype.kind in "fiub":
-        # The JSON encoder finds the same shortest digits as `repr`, several times sooner.
-        listed = to_json((distinct + 0).tolist()).decode()[1:-1] + ","
-        texts = listed.replace(".0,", ",").replace("NaN", "").split(",")
-        for tiny in np.flatnonzero((distinct != 0) & (np.abs(distinct + 0) < 1e-4)).tolist():
-            texts[tiny] = repr(distinct.item(tiny))  # It spells their exponents unlike most programs.
-    else:
-        texts = [_quoted(to_header(str(text))) for text in distinct.tolist()]
-    cells: list[str] = np.array(texts, object)[index].tolist()
-    return cells
+    return np.array([_quoted(to_header(str(text))) for text in distinct.tolist()], object)[index]
 
 
 def _quoted(text: str) -> str:
