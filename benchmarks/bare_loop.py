@@ -24,8 +24,8 @@ client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
 client.connect("127.0.0.1", settings.mqtt_port)
 client.loop_start()
 while True:
-    values = np.array(modbus.read_input_registers(0, count=16, device_id=1).registers) * 0.1
+    values = np.array(modbus.read_input_registers(0, count=16, device_id=1).registers).astype(np.int16) * 0.1
     readings = {"time": time.time(), "values": {f"sensor_{n}": value for n, value in enumerate(values.tolist())}}
-    client.publish("greenhouse/bench/readings", json.dumps(readings), qos=1, retain=True)
+    client.publish("greenhouse/bare/readings", json.dumps(readings), qos=1, retain=True)
     log.info("tick")
     time.sleep(1 - time.time() % 1)

@@ -1,42 +1,96 @@
-"""The daemon beside a bare poll-and-publish loop, and a very large site."""
+"""The daemon beside a bare poll-and-publish loop, Node-RED and ThingsBoard's gateway, and a very large site.
 
+It needs Mosquitto, Node.js 18 or later, `unshare` and `ip`.
+"""
+
+import ctypes
 import json
 import os
 import statistics
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import paho.mqtt.client as paho
 import psutil
 
+from benchmarks import gateways
 from benchmarks.common import print_table
-from edge_agent.core.times import DAY
+from benchmarks.gateways import Program
+from edge_agent.core.times import DAY, HOUR, MINUTE
 from edge_agent.history.store import History
 from edge_agent.models import kinds
 from edge_agent.simulator.greenhouse import simulate
 from edge_agent.simulator.modbus_server import ModbusServer
 from edge_agent.table import Table
-from tests.support import command, wait_until
+from tests.support import command, free_port, program, wait_until
 from tests.support.mosquitto import Mosquitto
 
 SECONDS = 40
-STARTS = 7
+STARTS = 5
 MIB = 2**20
+DEFAULT = '[models.energy]\ntarget = "power_kw"\n'
+EVERY_FEATURE = """
+[models.tomorrow]
+kind = "outlook"
+target = "power_kw"
+[tariff]
+meter = "power_kw"
+limit = 14
+price = "price"
+demand_charge = 9.5
+[loads]
+irrigation_pump.shed = 1
+co2_enrichment.shed = 2
+[plans.price]
+mqtt.topic = "plans/price"
+[plans.irrigation_pump]
+mqtt.topic = "plans/irrigation_pump"
+[modbus_server]
+listen = "{modbus}"
+registers = {{ 0 = "heartbeat", 2 = "demand/headroom_kw" }}
+[notify]
+urls_file = "notify.txt"
+[web]
+listen = "{web}"
+[sparkplug]
+group = "bench"
+[homeassistant]
+"""
+
+
+class Arrival(NamedTuple):
+    since_start: float
+    since_reply: float
+    """From the device's last reply."""
+    payload: bytes
 
 
 class TimedRegisters(dict):
-    """Notes when the device was last read."""
+    """Notes when the device was last read, and how many registers have been."""
 
     read_at = 0.0
+    reads = 0
 
     def __getitem__(self, key):
-        self.read_at = time.perf_counter()
+        self.read_at, self.reads = time.perf_counter(), self.reads + 1
         return super().__getitem__(key)
+
+
+class Phone(BaseHTTPRequestHandler):
+    """It takes any notification."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response_only(200)
+        self.end_headers()
 
 
 def sixteen_sensors(days, step, start):
@@ -54,25 +108,26 @@ def sensor_section(name, bus, unit, address):
     return f'[sensors.{name}]\nmodbus = {{ {place}, type = "int16", scale = 0.1 }}\n'
 
 
-def write_site(folder, broker, sections):
+def write_site(folder, broker, sections, name="bench"):
     folder.mkdir(exist_ok=True)
     (folder / "site.toml").write_text(
-        f'[site]\nname = "bench"\nperiod = "1s"\n[mqtt]\nurl = "{broker.url}"\n{sections}'
+        f'[site]\nname = "{name}"\nperiod = "1s"\n[mqtt]\nurl = "{broker.url}"\n{sections}'
     )
     return command("run", "-c", folder / "site.toml")
 
 
 @contextmanager
-def watching(arguments, broker, registers, log=subprocess.DEVNULL, topic="readings"):
-    """Yield the process, and for each message the seconds since its start and since the device's last reply."""
+def watching(arguments, broker, registers, log=subprocess.DEVNULL, topic="greenhouse/bench/readings"):
+    """Yield the process and its messages, once the first has come."""
     arrivals, subscribed = [], []
     client = paho.Client(paho.CallbackAPIVersion.VERSION2)
     client.on_subscribe = lambda *_: subscribed.append(True)
     client.on_message = lambda _, __, message: (
-        message.retain or arrivals.append(((now := time.perf_counter()) - began, now - registers.read_at))
+        message.retain
+        or arrivals.append(Arrival((now := time.perf_counter()) - began, now - registers.read_at, message.payload))
     )
     client.connect("127.0.0.1", broker.port)
-    client.subscribe(f"greenhouse/bench/{topic}", qos=0)
+    client.subscribe(topic, qos=0)
     client.loop_start()
     wait_until(lambda: subscribed)
     # An installed program has its bytecode, whatever this shell says.
@@ -88,55 +143,159 @@ def watching(arguments, broker, registers, log=subprocess.DEVNULL, topic="readin
             client.loop_stop()
 
 
-def measure(arguments, broker, registers, topic="readings"):
-    with watching(arguments, broker, registers, topic=topic) as (process, arrivals):
-        time.sleep(SECONDS - arrivals[0][0])
-        # Each thread's nanoseconds on a processor. `cpu_times` counts in steps of 10 ms.
-        cpu = sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat"))
-        latency = statistics.median(delay for _, delay in arrivals)
-        return process.memory_info().rss / MIB, cpu / 1e9, latency * 1000
+def family(process):
+    return [process, *process.children(recursive=True)]
 
 
-def start_time(arguments, broker, registers):
-    with watching(arguments, broker, registers) as (_, arrivals):
-        return arrivals[0][0]
+def cpu_seconds(process):
+    """With its children, running or ended. A process's own clock counts nanoseconds, and `cpu_times` only 10 ms."""
+    total, clock = 0, ctypes.c_int()
+    for each in family(process):
+        ctypes.CDLL(None).clock_getcpuclockid(each.pid, ctypes.byref(clock))
+        times = each.cpu_times()
+        total += time.clock_gettime(clock.value) + times.children_user + times.children_system
+    return total
 
 
-def beside_the_bare_loop(folder, broker):
-    """The site has three weeks of history, and runs the default energy model that it trained, with its alerts."""
+def resident_mib(process):
+    return sum(each.memory_info().rss for each in family(process)) / MIB
+
+
+class Contender(NamedTuple):
+    program: Program
+    registers: TimedRegisters
+    """Of a device that it has to itself."""
+
+    def watched(self, broker, topic=None):
+        return watching(self.program.arguments, broker, self.registers, topic=topic or self.program.topic)
+
+    def require_delivery(self, arrivals, reads, seconds):
+        """Each second it must have read the 16 registers, and published their values."""
+        values = [int.from_bytes(word, signed=True) / 10 for word in self.registers.values()]
+        for arrival in arrivals:
+            np.testing.assert_allclose([*self.program.values(json.loads(arrival.payload)).values()], values)
+        assert abs(len(arrivals) - seconds) <= 2, f"{self.program.topic}: {len(arrivals)} messages in {seconds} s"
+        assert abs(reads / len(values) - seconds) <= 2, f"{self.program.topic}: {reads} registers in {seconds} s"
+
+
+def set_up(stack, folder, broker):
+    """Both of our sites have three weeks of history, and run the models that they trained on it."""
     history = sixteen_sensors(21, 60, (time.time() - 21 * DAY) // 60 * 60)
-    with ModbusServer() as device:
-        device.registers = registers = registers_of([column[-1] for column in history.columns.values()], [1])
-        sensors = "".join(sensor_section(name, "plc", 1, address) for address, name in enumerate(history.columns))
-        sections = f'[buses.plc]\nurl = "{device.url}"\n{sensors}[models.energy]\ntarget = "power_kw"\n'
-        ours = write_site(folder, broker, sections)
-        bare = [
-            sys.executable,
-            Path(__file__).with_name("bare_loop.py"),
-            str(device.server_address[1]),
-            str(broker.port),
-        ]
-        with History(folder / "state") as store:
-            store.add(history)
-        with watching(ours, broker, registers):
-            wait_until(lambda: len(list(folder.glob("state/models/*.npz"))) == 2, timeout=300)
+    sensors = "".join(sensor_section(name, "plc", 1, address) for address, name in enumerate(history.columns))
+    hours = (time.time() // DAY - 31) * DAY + HOUR * np.arange(24 * 34)
+    for name, values in ("price", 0.2 + hours % DAY / DAY / 10), ("irrigation_pump", hours % DAY == 10 * HOUR):
+        plan = {"time": hours.tolist(), "value": values.astype(float).tolist()}
+        broker.publish(f"plans/{name}", json.dumps(plan), retain=True)
 
-        starts = [[start_time(arguments, broker, registers) for arguments in (bare, ours)] for _ in range(STARTS)]
-        memory, cpu, latency = zip(measure(bare, broker, registers), measure(ours, broker, registers), strict=True)
-        *_, to_prediction = measure(ours, broker, registers, "energy/now")
+    def bare_loop(_, device_port, broker_port):
+        script = Path(__file__).with_name("bare_loop.py")
+        return Program([sys.executable, script, str(device_port), str(broker_port)], "greenhouse/bare/readings")
+
+    def ours(sections):
+        def site(own, device_port, _):
+            bus = f'[buses.plc]\nurl = "tcp://127.0.0.1:{device_port}"\n'
+            arguments = write_site(own, broker, bus + sensors + sections, own.name)
+            (own / "notify.txt").write_text(f"json://127.0.0.1:{phone.server_port}")
+            with History(own / "state") as store:
+                store.add(history)
+            return Program(arguments, f"greenhouse/{own.name}/readings")
+
+        return site
+
+    phone = stack.enter_context(HTTPServer(("127.0.0.1", 0), Phone))
+    threading.Thread(target=phone.serve_forever, daemon=True).start()
+    stack.callback(phone.shutdown)
+    stack.enter_context(gateways.thingsboard_server(broker.port))
+    makers = {
+        "Bare loop": bare_loop,
+        "edge-agent": ours(DEFAULT),
+        "With every feature": ours(DEFAULT + EVERY_FEATURE.format(modbus=free_port(), web=free_port())),
+        "Node-RED": gateways.node_red,
+        "ThingsBoard": gateways.thingsboard,
+    }
+    contenders = {}
+    for number, (name, make) in enumerate(makers.items()):
+        device = stack.enter_context(ModbusServer())
+        device.registers = registers_of([column[-1] for column in history.columns.values()], [1])
+        contenders[name] = Contender(
+            make(folder / f"site{number}", device.server_address[1], broker.port), device.registers
+        )
+    with contenders["edge-agent"].watched(broker), contenders["With every feature"].watched(broker):
+        wait_until(lambda: len(list(folder.glob("*/state/models/*.npz"))) == 2 + 4, timeout=300)
+    return contenders
+
+
+def start_times(contenders, broker):
+    """They take turns, so that a busy moment hurts them alike."""
+
+    def once(contender):
+        with contender.watched(broker) as (_, arrivals):
+            return arrivals[0].since_start
+
+    turns = [[once(contender) for contender in contenders.values()] for _ in range(STARTS)]
+    return dict(zip(contenders, np.median(turns, axis=0).tolist(), strict=True))
+
+
+def alone(contender, broker, seconds, topic=None):
+    with contender.watched(broker, topic) as (process, arrivals):
+        time.sleep(seconds - arrivals[0].since_start)
+        latency = statistics.median(arrival.since_reply for arrival in arrivals)
+        return resident_mib(process), cpu_seconds(process), latency * 1000
+
+
+def beside_the_bare_loop(contenders, starts, broker):
+    names = "Bare loop", "edge-agent"
+    memory, cpu, latency = zip(*(alone(contenders[name], broker, SECONDS) for name in names), strict=True)
+    ours = contenders["edge-agent"]
+    *_, to_prediction = alone(ours, broker, SECONDS / 2, ours.program.topic.replace("readings", "energy/now"))
     rows = [
         ("Resident memory, MiB", memory, 1.25),
-        ("Start to first readings, s", np.median(starts, axis=0).tolist(), 2),
+        ("Start to first readings, s", [starts[name] for name in names], 2),
         (f"CPU in {SECONDS} s, s", cpu, 1.6),
         ("Last reply to subscriber, median, ms", latency, 3),
         ("The same for the prediction, which the loop lacks", (latency[0], to_prediction), None),
     ]
     print_table(
         "The daemon, 16 sensors at 1 Hz",
-        ["", "Bare loop", "edge-agent", "Ratio", "Target"],
+        ["", *names, "Ratio", "Target"],
         [
             (name, f"{a:.3g}", f"{b:.3g}", f"{b / a:.2f}x", f"at most {target}x" if target else "")
             for name, (a, b), target in rows
+        ],
+    )
+
+
+def beside_the_gateways(contenders, starts, broker):
+    """Each starts once the one before is up. Then they run side by side, and the second minute is the steady state."""
+    with ExitStack() as stack:
+        running = {}
+        for name, contender in contenders.items():
+            running[name] = time.perf_counter(), *stack.enter_context(contender.watched(broker))
+
+        def after(seconds):
+            for name, (began, process, arrivals) in running.items():
+                time.sleep(max(began + seconds - time.perf_counter(), 0))
+                yield name, process, arrivals, contenders[name].registers.reads
+
+        first = {name: (cpu_seconds(process), len(arrivals), reads) for name, process, arrivals, reads in after(MINUTE)}
+        figures = {}
+        for name, process, arrivals, reads in after(2 * MINUTE):
+            cpu, earlier_messages, earlier_reads = first[name]
+            figures[name] = resident_mib(process), starts[name], cpu, cpu_seconds(process) - cpu
+            contenders[name].require_delivery(arrivals[earlier_messages:], reads - earlier_reads, MINUTE)
+    print_table(
+        "Beside other gateways",
+        ["", "Resident memory, MiB", "Start to first readings, s", "CPU in the first minute, s", "In the second, s"],
+        [(name, *(f"{figure:.3g}" for figure in own)) for name, own in figures.items()],
+    )
+    targets = {"Node-RED": "CPU at most 0.5x; with every feature, memory under 1x", "ThingsBoard": "CPU at most 0.25x"}
+    print_table(
+        "The same, as ratios",
+        ["", "Memory", "Start", "CPU in the first minute", "In the second", "Target"],
+        [
+            (f"{ours} / {peer}", *(f"{ratio:.2f}x" for ratio in np.divide(figures[ours], figures[peer])), target)
+            for ours in ("edge-agent", "With every feature")
+            for peer, target in targets.items()
         ],
     )
 
@@ -166,7 +325,7 @@ def large_site(folder, broker, buses=10, units=10, per_unit=20, models=50, ticks
             watching(arguments, broker, device.registers, log) as (process, arrivals),
         ):
             wait_until(lambda: len(arrivals) > ticks, timeout=120)
-            memory = process.memory_info().rss / MIB
+            memory = resident_mib(process)
     events = [event for event in map(json.loads, (folder / "log").read_text().splitlines()) if event["event"] == "tick"]
     whole = [event["ms"] for event in events if not event["missing"] and len(event["intervals"]) == 3 * models]
     print_table(
@@ -177,17 +336,28 @@ def large_site(folder, broker, buses=10, units=10, per_unit=20, models=50, ticks
                 f"{len(whole)} of {len(events)}",
                 f"{statistics.median(whole):.0f}",
                 f"{max(whole):.0f}",
-                f"{arrivals[0][0]:.1f}",
+                f"{arrivals[0].since_start:.1f}",
                 f"{memory:.0f}",
             )
         ],
     )
 
 
-def main():
+def measure():
     with TemporaryDirectory(dir="/var/tmp") as scratch, Mosquitto(Path(scratch)) as broker:
-        beside_the_bare_loop(Path(scratch, "small"), broker)
+        with ExitStack() as stack:
+            contenders = set_up(stack, Path(scratch), broker)
+            starts = start_times(contenders, broker)
+            beside_the_bare_loop(contenders, starts, broker)
+            beside_the_gateways(contenders, starts, broker)
         large_site(Path(scratch, "large"), broker)
+
+
+def main():
+    """Both gateways call home, so everything runs in a network namespace that has only loopback."""
+    gateways.install()
+    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", '"$0" link set lo up && exec "$@"', program("ip")]
+    sys.exit(subprocess.call([*isolated, sys.executable, "-c", "from benchmarks.daemon import measure; measure()"]))
 
 
 if __name__ == "__main__":
