@@ -45,9 +45,7 @@ class Section(BaseModel):
     """A table of settings. A field's docstring is its text in the schema and the reference."""
 
     # Validators are built on first use, so that the daemon pays only for the sections that it has.
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 def _seconds(value: object) -> float:
