@@ -58,6 +58,24 @@ def test_a_fault_is_one_span_from_its_first_reading_to_its_last(fault, step):
     assert spans(table.between(end=BEGIN + within + 1))
 
 
+@pytest.mark.parametrize("restart", [BEGIN - HOUR, BEGIN + 2 * HOUR, END - HOUR, END + DAY])
+@pytest.mark.parametrize("fault", [*FAULTS, "counter"])
+def test_going_on_from_a_bookmark_finds_what_reading_everything_finds(fault, restart):
+    step = 15 * MINUTE
+    table = site(step, FAULTS[fault][0]) if fault in FAULTS else site(step, counter=lambda kw: 3 * kw)
+    whole, resumed = (MeterCheck("kw", "kwh", "Europe/Madrid") for _ in range(2))
+    whole.add_table(table.between(end=restart))
+    mark = whole.bookmark
+    whole.add_table(table.between(restart))
+
+    resumed.resume(mark, table.between(mark.recent_from, mark.time))
+    resumed.add_table(table.between(mark.time))
+
+    assert START + 3 * DAY < mark.time < BEGIN
+    assert resumed.take_spans() == whole.take_spans() != []
+    assert resumed.bookmark.days == whole.bookmark.days
+
+
 def test_a_scale_of_ten_is_found_after_a_day():
     kw = np.tile(np.r_[np.full(12, 2.0), np.full(12, 8.0)], 10) * np.random.default_rng(0).normal(1, 0.05, 240)
     kw[144:] *= 10

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edge_agent.advice.meter.check import MeterCheck
 from edge_agent.core.times import DAY, HOUR, MINUTE
 from edge_agent.history.store import History
 from edge_agent.simulator.greenhouse import START, simulate
@@ -85,6 +86,25 @@ def test_a_fault_in_imported_history_is_known_at_each_start(site):
 
         assert (alert["state"], alert["since"]) == ("active", "2026-01-06T06:00:00Z")
     assert not site.learned_from(FAULT).any()
+
+
+def test_a_restart_judges_only_the_last_days_unless_the_past_has_changed(site, monkeypatch):
+    judged, add_table = [], MeterCheck.add_table
+    monkeypatch.setattr(MeterCheck, "add_table", lambda *both: (judged.append(both[1].times[0]), add_table(*both)))
+    starts = iter(FAULT + 2 * HOUR + np.arange(5) * STEP)
+
+    def first_judged(text=SITE):
+        judged.clear()
+        start = next(starts)
+        (tick,) = site.play(text, readings(lambda kw: kw * 1000), start, start + STEP)
+        assert tick["alerts"]["meter_suspect"]["since"] == "2026-01-06T06:00:00Z"
+        return min(judged)
+
+    assert first_judged() == START
+    assert first_judged() > FAULT - 3 * DAY
+    site.command("exclude", "--from", "2026-01-01T07:00", "--to", "2026-01-01T08:00")
+    assert first_judged() == START
+    assert first_judged(SITE + "sensors.power_kw.range = [-1e6, 1e6]") == START
 
 
 def test_one_command_says_that_it_is_real(site):

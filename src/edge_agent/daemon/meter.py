@@ -1,24 +1,26 @@
 """The meter's check at work: its past, the readings that it hides from the tick, and the spans that it excludes."""
 
+import zlib
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import structlog
 
 from edge_agent.advice.latch import cannot_tell
-from edge_agent.advice.meter.check import MeterCheck, Span
+from edge_agent.advice.meter.check import Bookmark, MeterCheck, Span
 from edge_agent.advice.meter.usual import RECENT_DAYS
 from edge_agent.core.memory import Memory
 from edge_agent.core.payloads import Alert
 from edge_agent.core.times import DAY, HOUR, MINUTE
+from edge_agent.core.version import VERSION
 from edge_agent.daemon.background import Background
 from edge_agent.daemon.failure import Failure
 from edge_agent.daemon.recent import LastMinutes
-from edge_agent.history.exclusions import ONLY_FOR_TRAINING, SUSPECT, TRUSTED
+from edge_agent.history.exclusions import ONLY_FOR_TRAINING, SUSPECT, TRUSTED, Exclusion
 from edge_agent.history.recorder import Recorder
 from edge_agent.history.store import History
 from edge_agent.past.readings import FormerName, believed, former_names
@@ -42,6 +44,31 @@ class Checked(NamedTuple):
     """Whether what was read back from history is out of date."""
 
 
+class _Stored(NamedTuple):
+    """What is in the history, as far as the check goes by it."""
+
+    by_users: list[Exclusion]
+    suspect: list[Exclusion]
+    imports: Sequence[object]
+    days: list[int]
+
+    @classmethod
+    def of(cls, history: History, now: float) -> Self:
+        spans = [span for span in history.exclusions() if span.reason not in ONLY_FOR_TRAINING]
+        suspect = [span for span in spans if span.reason == SUSPECT]
+        by_users = [span for span in spans if span.reason != SUSPECT]
+        return cls(by_users, suspect, history.imports(), history.days(end=now - DAY))
+
+    def was_changed_since(self, before: Self) -> bool:
+        """A day that comes with time, or goes with the retention, is no change."""
+        by_a_user = (self.by_users, self.imports) != (before.by_users, before.imports)
+        return by_a_user or len(set(self.days) - set(before.days)) > 1
+
+    def until(self, time: float) -> object:
+        spans = [span for span in self.by_users + self.suspect if span.start < time]
+        return spans, self.imports, [day for day in self.days if (day + 1) * DAY <= time]
+
+
 class MeterWatch:
     def __init__(
         self, site: Site, meter: str | None, recorder: Recorder, memory: Memory, background: Background
@@ -51,8 +78,10 @@ class MeterWatch:
         self._check = _new_check(site, meter, []) if meter else None
         self._warmed: deque[MeterCheck] = deque(maxlen=1)
         self._last_minutes = LastMinutes()
+        self._bookmarks = memory.keep("meter bookmark", list[tuple[Bookmark, int]])
+        """At most one, with its checksum."""
         self._span_start: float | None = None
-        self._read_from: tuple[list[object], list[int]] | None = None
+        self._read_from: _Stored | None = None
         self._failure = Failure("the meter's check failed")
         self._background = background
 
@@ -100,32 +129,38 @@ class MeterWatch:
         return Checked(frame, alert, revised_from, is_renewed or revised_from is not None)
 
     def _follow_history(self, now: float) -> None:
-        """Check the whole history, at the start and whenever a user has excluded, trusted or imported something."""
+        """Check the history, at the start and whenever a user has excluded, trusted or imported something."""
         try:
             with History(self._site.site.state_dir) as history:
-                spans = (span for span in history.exclusions() if span.reason not in (SUSPECT, *ONLY_FOR_TRAINING))
-                users: list[object] = [*spans, *history.imports()]
-                days = history.days(end=now - DAY)
-                # A day that comes with time, or goes with the retention, is no change.
-                before = self._read_from
-                if before is None or users != before[0] or len(set(days) - set(before[1])) > 1:
-                    self._warm(history, now)
-                self._read_from = users, days
+                stored, check = _Stored.of(history, now), self._check
+                if self._read_from is None or stored.was_changed_since(self._read_from):
+                    check = self._warm(history, stored, now)
+            self._read_from, mark = stored, check and check.bookmark
+            self._bookmarks[:] = [(mark, self._checksum(stored, mark))] if mark else []
         except Exception as error:
             if self._read_from is None:
                 log.error("the history could not be checked, so the meter's check starts empty", error=repr(error))
-                self._read_from = [], []
+                self._read_from = _Stored([], [], [], [])
 
-    def _warm(self, history: History, now: float) -> None:
+    def _warm(self, history: History, stored: _Stored, now: float) -> MeterCheck:
         assert self._meter
-        check = _checked_history(history, self._site, self._meter, now, self._formerly)
-        suspect = [span for span in history.exclusions() if span.reason == SUSPECT]
+        marks = (mark for mark, then in self._bookmarks if mark.time < now and then == self._checksum(stored, mark))
+        check = _checked_history(history, self._site, self._meter, now, self._formerly, next(marks, None))
         for span in check.take_spans():
             self._span_start = span.start
-            if span.end > now - DAY or not any(each.start < span.end and span.start < each.end for each in suspect):
+            is_known = any(each.start < span.end and span.start < each.end for each in stored.suspect)
+            if span.end > now - DAY or not is_known:
                 self._recorder.exclude(*span, SUSPECT)
         self._recorder.flush(FLUSH_TIMEOUT)  # The models and the tariff read their past next.
         self._warmed.append(check)
+        return check
+
+    def _checksum(self, stored: _Stored, mark: Bookmark) -> int:
+        """Of all that the check went by until the bookmark. If that changes, the whole history is checked again."""
+        assert self._check
+        sensors = {name: self._site.all_sensors[name] for name in self._check.sensors}
+        settings = [(name, sensor.unit, sensor.range) for name, sensor in sensors.items()]
+        return zlib.crc32(repr((VERSION, self._site.zone, settings, self._formerly, stored.until(mark.time))).encode())
 
 
 def check_again(history: History, site: Site, meter: str, start: float, end: float) -> list[Span]:
@@ -145,10 +180,18 @@ def _new_check(site: Site, meter: str, trusted: list[float]) -> MeterCheck:
 
 
 def _checked_history(
-    history: History, site: Site, meter: str, now: float, formerly: Sequence[FormerName] = ()
+    history: History,
+    site: Site,
+    meter: str,
+    now: float,
+    formerly: Sequence[FormerName] = (),
+    bookmark: Bookmark | None = None,
 ) -> MeterCheck:
     check = _new_check(site, meter, [span.start for span in history.exclusions() if span.reason == TRUSTED])
-    starts = [day * DAY for day in history.days(end=now)[::_DAYS_AT_ONCE]]
+    first = bookmark.time if bookmark else -np.inf
+    if bookmark:
+        check.resume(bookmark, believed(history, site, [meter], bookmark.recent_from, first, formerly))
+    starts = [max(day * DAY, first) for day in history.days(first, now)[::_DAYS_AT_ONCE]]
     for start, end in zip(starts, [*starts[1:], now], strict=False):
         part = believed(history, site, check.sensors, start, end, formerly, despite=(SUSPECT, *ONLY_FOR_TRAINING))
         check.add_table(_thinned(part, meter, before=now - (RECENT_DAYS + 2) * DAY))

@@ -1,4 +1,7 @@
-"""The meter's check. It knows only the readings that it was fed, so feeding it the history again restores it."""
+"""The meter's check. It knows only the readings that it was fed, so feeding it the history again restores it.
+
+That takes seconds for years of history. From a `Bookmark`, it needs to judge only the last day or two.
+"""
 
 from collections import deque
 from collections.abc import Iterable
@@ -25,6 +28,18 @@ class Span(NamedTuple):
     sensors: tuple[str, ...]
 
 
+class Bookmark(NamedTuple):
+    """A reading before which no rule was following anything, with the days that were known by then."""
+
+    time: float
+    days: tuple[Day, ...]
+
+    @property
+    def recent_from(self) -> float:
+        """From when on `resume` needs the readings."""
+        return self.days[-RECENT_DAYS:][0].end - DAY - HOUR
+
+
 class MeterCheck:
     def __init__(
         self, meter: str, counter: str | None, zone: str, trusted: Iterable[float] = (), unit: str = "kW"
@@ -38,12 +53,18 @@ class MeterCheck:
         self._spans: dict[float, Span] = {}
         self._hidden: tuple[str, ...] = ()
         self._is_garbled = False
+        self._bookmarks: deque[Bookmark] = deque(maxlen=2)
         self._start_afresh(after_trust=False)
 
     @property
     def hidden(self) -> tuple[str, ...]:
         """The sensors whose latest readings are not believed."""
         return self.sensors if self._is_garbled else self._hidden
+
+    @property
+    def bookmark(self) -> Bookmark | None:
+        """The last but one, so that the rules see a whole day before any fault that is open now."""
+        return self._bookmarks[0] if self._bookmarks else None
 
     def _start_afresh(self, *, after_trust: bool) -> None:
         self._too_large = rules.TooLarge()
@@ -55,6 +76,23 @@ class MeterCheck:
         self._days: deque[Day] = deque(maxlen=_DAYS_REMEMBERED)
         self._recent: deque[Floats] = deque(maxlen=RECENT_DAYS)
         self._usual: Usual | None = None
+
+    def resume(self, bookmark: Bookmark, believed: Table) -> None:
+        """Go on from there. `believed` has the sound readings from its `recent_from` up to its `time`."""
+        while self._trusted and self._trusted[0] <= bookmark.time:
+            believed = believed.between(self._trusted.popleft())
+        believed = believed.rows(~np.isnan(believed.column(self.meter)))
+        times, wall, kw = believed.times, wall_clock(believed.times, self._zone), believed.column(self.meter)
+        self._days.extend(bookmark.days)
+        *ends, now = wall_clock(np.array([*(day.end for day in self._days), bookmark.time]), self._zone) // DAY
+        for day in ends[-RECENT_DAYS:]:
+            if (rows := wall // DAY == day).any():
+                self._recent.append(np.array([times[rows], kw[rows]]))
+        self._day, rows = now, wall // DAY == now
+        hours = (wall[rows] % DAY // HOUR).astype(int)
+        self._today = list(zip(times[rows].tolist(), hours.tolist(), kw[rows].tolist(), strict=True))
+        self._bookmarks.append(bookmark)
+        self._learn()
 
     def add_table(self, table: Table) -> None:
         table = table.rows(~np.isnan(table.column(self.meter)))
@@ -117,6 +155,12 @@ class MeterCheck:
             self._spans[start] = Span(start, (time // MINUTE + 1) * MINUTE, self.hidden)
         if self.meter not in self.hidden:
             self._today.append((time, reading.hour, kw))
+        if (not self._bookmarks or time >= self._bookmarks[-1].time + DAY) and self._can_resume_at(time):
+            self._bookmarks.append(Bookmark(time, tuple(self._days)))
+
+    def _can_resume_at(self, time: float) -> bool:
+        is_fresh = all(rule.is_fresh_at(time) for rule in (*self._of_power, self._of_counter))
+        return is_fresh and self._usual is not None and not self._hidden
 
     def _judge(self, reading: rules.Reading, usual: Usual) -> float | None:
         """Since when the readings are not believed, if this one is not."""

@@ -55,6 +55,10 @@ class Rule:
         """The rest of the sentence "The meter reads 5 kW"."""
         raise NotImplementedError
 
+    def is_fresh_at(self, time: float) -> bool:
+        """Whether a new rule that began with this reading, the latest, would be in the same state."""
+        return self.start in (None, time)
+
     def update(self, reading: Reading, usual: Usual) -> Verdict:
         verdict = self.judge(reading, usual)
         if verdict is SOUND:
@@ -166,7 +170,7 @@ class Reversed(Rule):
         elif self._exporting_from is None:
             self._exporting_from = reading.time
         if reading.hour in usual.export_hours:
-            return FITS
+            return FITS if len(usual.export_hours) < 24 else SOUND  # A stretch must be able to end.
         if self._exporting_from is None:
             return SOUND if reading.kw > usual.nothing else NO_SIGN
         lasted = reading.time - self._exporting_from
@@ -267,6 +271,10 @@ class AgainstCounter(Rule):
         self._resolution = np.inf
         self._misses = 0
         self._counted = self._summed = 0.0
+
+    def is_fresh_at(self, time: float) -> bool:
+        is_within_window = len(self._window) > 1 and self._window[-1].time == time
+        return self.start is None and (self._is_armed or not self._window) and not is_within_window
 
     def judge(self, reading: Reading, usual: Usual) -> Verdict:
         window = self._window
