@@ -9,10 +9,8 @@ import os
 import statistics
 import subprocess
 import sys
-import threading
 import time
 from contextlib import ExitStack, contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -32,6 +30,7 @@ from edge_agent.simulator.modbus_server import ModbusServer
 from edge_agent.table import Table
 from tests.support import command, free_port, program, wait_until
 from tests.support.mosquitto import Mosquitto
+from tests.support.phone import Phone
 
 SECONDS = 40
 STARTS = 5
@@ -82,15 +81,6 @@ class TimedRegisters(dict):
     def __getitem__(self, key):
         self.read_at, self.reads = time.perf_counter(), self.reads + 1
         return super().__getitem__(key)
-
-
-class Phone(BaseHTTPRequestHandler):
-    """It takes any notification."""
-
-    def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self.send_response_only(200)
-        self.end_headers()
 
 
 def sixteen_sensors(days, step, start):
@@ -195,16 +185,14 @@ def set_up(stack, folder, broker):
         def site(own, device_port, _):
             bus = f'[buses.plc]\nurl = "tcp://127.0.0.1:{device_port}"\n'
             arguments = write_site(own, broker, bus + sensors + sections, own.name)
-            (own / "notify.txt").write_text(f"json://127.0.0.1:{phone.server_port}")
+            (own / "notify.txt").write_text(phone.url)
             with History(own / "state") as store:
                 store.add(history)
             return Program(arguments, f"greenhouse/{own.name}/readings")
 
         return site
 
-    phone = stack.enter_context(HTTPServer(("127.0.0.1", 0), Phone))
-    threading.Thread(target=phone.serve_forever, daemon=True).start()
-    stack.callback(phone.shutdown)
+    phone = stack.enter_context(Phone())
     stack.enter_context(gateways.thingsboard_server(broker.port))
     makers = {
         "Bare loop": bare_loop,

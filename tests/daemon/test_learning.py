@@ -90,13 +90,16 @@ def test_a_rollback_reaches_the_running_daemon(running, season, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "value", "said"),
-    [("TIME_LIMIT", 0.001, "time limit"), ("sys.executable", shutil.which("false"), "code 1")],
+    [
+        ("edge_agent.training.child.TIME_LIMIT", 0.001, "time limit"),
+        ("sys.executable", shutil.which("false"), "code 1"),
+    ],
 )
 def test_a_crash_or_time_out_in_training_changes_nothing(running, season, tmp_path, monkeypatch, name, value, said):
     """The old model goes on, and `health` says what happened."""
     with running(season, EVENING, EVENING + 4 * HOUR) as run:
         before = ModelStore(tmp_path / "state", "energy").current.read_bytes()
-        monkeypatch.setattr(f"edge_agent.training.child.{name}", value)
+        monkeypatch.setattr(name, value)
 
         last = list(run.ticks())[-1]
 
@@ -203,7 +206,7 @@ def test_health_says_why_a_site_does_not_learn(running, season, tmp_path):
 def test_a_training_ends_when_its_daemon_is_gone():
     """The child notices that nobody waits for its answer, whatever it is doing."""
     pipe = subprocess.PIPE
-    program = [sys.executable, "-c", "from edge_agent.training.child import main; main()"]
+    program = [sys.executable, "-c", "from edge_agent.core.child import main; main()"]
     with subprocess.Popen(program, stdin=pipe, stdout=pipe) as child:
         child.stdout.close()
 

@@ -2,6 +2,7 @@
 
 import email
 import email.policy
+import sys
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -109,6 +110,7 @@ def test_a_peak_is_told_in_kw_and_skipped_alerts_are_not(gateway, phone):
     gateway.settle()
 
     assert [body for _, body in phone.messages] == ["A demand peak is likely. It is heading for 43.21 kW."]
+    assert "apprise" not in sys.modules
 
 
 def test_an_outage(gateway, phone, capfd, caplog, tmp_path):

@@ -47,12 +47,13 @@ def tags_command(site_file: Path) -> None:
 @site_option
 def notify_test_command(site_file: Path) -> None:
     """Send a test message to every URL of [notify]. Exit 1 if any fails."""
-    from edge_agent.notify.destinations import read_destinations
+    from edge_agent.notify.destinations import check_destinations, read_destinations
     from edge_agent.site import load_site
 
     site = load_site(site_file)
     if not site.notify:
         raise UserError(f'{site_file} has no [notify]. Add it, with urls_file = "notify.txt".')
+    check_destinations(site.notify.urls_file)
     title, body = f"{site.site.name}: Test", f"This is a test. Alerts from {site.site.name} will arrive here."
     has_failed = False
     for destination in read_destinations(site.notify.urls_file):

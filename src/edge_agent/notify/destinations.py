@@ -1,11 +1,16 @@
-"""Where notifications go. A URL holds secrets, so no message here repeats one, nor what Apprise says of one."""
+"""Where notifications go. A URL holds secrets, so no message here repeats one, nor what Apprise says of one.
 
-import logging
+Apprise takes 27 MiB and is needed seldom, so it runs in a child process.
+"""
+
 import zlib
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from edge_agent.core.child import Child, ChildError
 from edge_agent.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -13,38 +18,65 @@ if TYPE_CHECKING:
 
 MOST_URLS = 20
 MOST_BYTES = 100_000
+TIME_LIMIT = 120
 
 
 @dataclass(frozen=True)
 class Destination:
     line: int
-    key: str
-    """Tells it from the others across restarts, and is too short to give the URL away."""
-    _service: "Apprise" = field(repr=False)
+    _url: str = field(repr=False)
+
+    @property
+    def key(self) -> str:
+        """Tells it from the others across restarts, and is too short to give the URL away."""
+        return f"{zlib.crc32(self._url.encode()):08x}"
 
     def send(self, title: str, body: str, *, is_warning: bool) -> bool:
-        # Declared as text, so that a service which takes HTML or Markdown gets users' names escaped.
-        return bool(self._service.notify(body, title, "warning" if is_warning else "success", body_format="text"))
+        try:
+            return Child().call(partial(_send, self._url, title, body, is_warning), TIME_LIMIT)
+        except ChildError:
+            return False
 
 
 def read_destinations(path: Path) -> list[Destination]:
-    try:
-        import apprise
-    except ImportError:
-        raise UserError("[notify] needs Apprise. Install it with: pip install 'edge-agent[notify]'") from None
-    logging.getLogger("apprise").propagate = False
+    lines = {url: line for line, url in _urls(path).items()}
+    return [Destination(line, url) for url, line in lines.items()]
 
-    destinations = {}
-    for line, url in _urls(path).items():
-        service = apprise.Apprise(asset=apprise.AppriseAsset(app_id="edge-agent", async_mode=False))
-        if not service.add(url) or len(service) != 1:
-            raise UserError(
-                f"{path}, line {line}: This is not one URL that Apprise can use. Write it like ntfys://TOPIC or "
-                "mailtos://USER:PASSWORD@example.com, and percent-encode any /, @, # or space in a password."
-            )
-        key = f"{zlib.crc32(url.encode()):08x}"
-        destinations[key] = Destination(line, key, service)
-    return list(destinations.values())
+
+def check_destinations(path: Path) -> None:
+    if not find_spec("apprise"):
+        raise UserError("[notify] needs Apprise. Install it with: pip install 'edge-agent[notify]'")
+    try:
+        unusable = _unusable_by_child(*_urls(path).items())
+    except ChildError:
+        raise UserError(f"{path}: Apprise failed while it checked these URLs.") from None
+    if unusable:
+        raise UserError(
+            f"{path}, line {unusable[0]}: This is not one URL that Apprise can use. Write it like ntfys://TOPIC or "
+            "mailtos://USER:PASSWORD@example.com, and percent-encode any /, @, # or space in a password."
+        )
+
+
+@lru_cache(maxsize=1)  # The tick waits for a reload.
+def _unusable_by_child(*urls: tuple[int, str]) -> list[int]:
+    return Child().call(partial(_unusable_lines, dict(urls)), TIME_LIMIT)
+
+
+def _service(url: str) -> "Apprise | None":
+    import apprise
+
+    service = apprise.Apprise(asset=apprise.AppriseAsset(app_id="edge-agent", async_mode=False))
+    return service if service.add(url) and len(service) == 1 else None
+
+
+def _unusable_lines(urls: dict[int, str]) -> list[int]:
+    return [line for line, url in urls.items() if not _service(url)]
+
+
+def _send(url: str, title: str, body: str, is_warning: bool) -> bool:
+    service = _service(url)
+    # Declared as text, so that a service which takes HTML or Markdown gets users' names escaped.
+    return bool(service and service.notify(body, title, "warning" if is_warning else "success", body_format="text"))
 
 
 def _urls(path: Path) -> dict[int, str]:

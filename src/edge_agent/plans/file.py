@@ -1,13 +1,12 @@
 """Plans in users' files. The daemon reads them in a child process, which takes pandas away with it."""
 
-import pickle
 import re
-import subprocess
-import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from edge_agent.core.child import Child, ChildError
 from edge_agent.core.errors import UserError, did_you_mean, naming
 from edge_agent.core.times import MINUTE
 from edge_agent.history.plans import Version
@@ -23,7 +22,7 @@ _NOT_PER_KWH = re.compile(r"/\s*MWh$|^(c|ct|cents?|p|øre|öre)\s*/\s*kWh$", re.
 class WatchedFile:
     def __init__(self, name: str, plan: PlanSettings, zone: str, unit: str | None) -> None:
         assert plan.file
-        self._path, self._arguments = plan.file, (name, plan, zone, unit)
+        self._path, self._read = plan.file, partial(_plan_or_problem, name, plan, zone, unit)
         self._seen: object = None
 
     def read(self) -> Version | None:
@@ -32,20 +31,23 @@ class WatchedFile:
         if (mark := _mark(self._path)) == seen:
             self._seen = seen
             return None
-        command = [sys.executable, "-P", "-c", f"from {__name__} import main; main()"]
         try:
-            child = subprocess.run(
-                command, input=pickle.dumps(self._arguments), capture_output=True, timeout=TIME_LIMIT, check=True
-            )
-        except (OSError, subprocess.SubprocessError) as error:
-            raise UserError(f"{self._path}: Reading it failed ({type(error).__name__}).") from None
+            found = Child().call(self._read, TIME_LIMIT)
+        except ChildError as error:
+            raise UserError(f"{self._path}: Reading it {error}") from None
         if _mark(self._path) != mark:
             return None  # It is still being written.
         self._seen = mark
-        found: Version | str = pickle.loads(child.stdout)
         if isinstance(found, str):
             raise UserError(found)
         return found
+
+
+def _plan_or_problem(name: str, plan: PlanSettings, zone: str, unit: str | None) -> Version | str:
+    try:
+        return read_file(name, plan, zone, unit)
+    except (UserError, OSError) as error:
+        return str(error)
 
 
 def _mark(path: Path) -> tuple[int, int, int]:
@@ -95,12 +97,3 @@ def from_column(table: Table, column: str) -> Version:
         starts, ends = table.intervals[column]
         return series(starts, table.at(column, starts, np.inf), ends)
     return series(table.times, table.columns[column])
-
-
-def main() -> None:
-    """The child: the arguments on standard input, the plan or the message on standard output."""
-    reply, sys.stdout = sys.stdout.buffer, sys.stderr
-    try:
-        pickle.dump(read_file(*pickle.load(sys.stdin.buffer)), reply)
-    except (UserError, OSError) as error:
-        pickle.dump(str(error), reply)

@@ -46,9 +46,9 @@ def check_outputs(site: Site, given: Mapping[str, Model]) -> None:
     if site.modbus_server:
         site.modbus_server.check_tags(site_tags(site, given))
     if site.notify:
-        from edge_agent.notify.destinations import read_destinations
+        from edge_agent.notify.destinations import check_destinations
 
-        read_destinations(site.notify.urls_file)
+        check_destinations(site.notify.urls_file)
 
 
 class Delivery:
