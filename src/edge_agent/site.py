@@ -61,7 +61,7 @@ class WebSettings(Section):
     """The read-only status page."""
 
     listen: Listen = "127.0.0.1:8080"
-    """Address and port. A port alone means loopback. The page has no login."""
+    """Address and port. With only a port, other machines cannot connect. The page has no login."""
 
     @property
     def address(self) -> tuple[str, int]:

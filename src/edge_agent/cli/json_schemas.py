@@ -42,9 +42,10 @@ def _payload_schema(payload: Any) -> dict[str, Any]:
     # pydantic takes no config for a bare TypedDict, but passes a list's on to its items.
     adapter = TypeAdapter(list[payload], config=ConfigDict(use_attribute_docstrings=True))
     definitions = adapter.json_schema()["$defs"]
+    for name, definition in definitions.items():  # Inherited fields come without their docstrings.
+        for base in filter(is_typeddict, getattr(payloads, name).__orig_bases__):
+            definition["properties"] |= _payload_schema(base)["properties"]
     body: dict[str, Any] = definitions.pop(payload.__name__)
-    for base in filter(is_typeddict, payload.__orig_bases__):  # Inherited fields come without their docstrings.
-        body["properties"] |= _payload_schema(base)["properties"]
     return {"$defs": definitions, **body} if definitions else body
 
 

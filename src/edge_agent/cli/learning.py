@@ -54,7 +54,7 @@ def rollback_command(site_file: Path, name: str | None) -> None:
 @site_option
 @click.argument("name", required=False)
 def edges_command(site_file: Path, name: str | None) -> None:
-    """Print the site-file line that pins the intervals a model found."""
+    """Print the edges that a model found, as a line for the site file."""
     from edge_agent.models.energy.model import EnergyModel
     from edge_agent.models.kinds import load
 

@@ -30,7 +30,7 @@ _RECIPE_OPTIONS: dict[str, dict[str, Any]] = {
         "type": click.Choice(["auto", "skdb", "nb", "tan", "kdb"], case_sensitive=False),
         "help": "Default: auto.",
     },
-    "k": {"type": int, "help": "For kdb: an input's parents besides the class. Default: 2."},
+    "k": {"type": int, "help": "For kdb and skdb: the most other inputs that one depends on. Default: 2."},
     "intervals": {"type": click.Choice(["open", "width", "frequency"]), "help": "How to find edges. Default: open."},
     "interval_count": {"type": int, "help": "How many intervals to find. Default: 4."},
     "standby": {"type": float, "metavar": "KW", "help": "Find edges without each day's start and end below this."},

@@ -53,7 +53,9 @@ def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float |
 _OPTIONS = [
     click.option("--timezone", metavar="ZONE", help="The clock of stamps without an offset, such as Europe/Madrid."),
     click.option("--date-order", type=click.Choice(DATE_ORDERS), help="How to read a date such as 01/02/2027."),
-    click.option("--decimal", type=click.Choice(list(DECIMAL_MARKS)), help="The decimal mark, for the likes of 1,234."),
+    click.option(
+        "--decimal", type=click.Choice(list(DECIMAL_MARKS)), help="The decimal mark, for a number such as 1,234."
+    ),
     click.option("--encoding", metavar="NAME", help="For text that is not UTF-8, UTF-16 or Windows-1252."),
     click.option("--time-column", metavar="COLUMN", help="The column with the stamps."),
     click.option("--sheet", metavar="NAME", help="Read only this sheet of a workbook."),

@@ -10,7 +10,7 @@ from edge_agent.core.errors import UserError, did_you_mean
 def schema_command(name: str) -> None:
     """Print the JSON Schema of the site file, or of a payload.
 
-    NAME is site, readings, energy, estimate, risk, demand, alerts or health.
+    NAME is site, readings, energy, estimate, risk, curve, demand, loads, cost, alerts or health.
     """
     import json
 

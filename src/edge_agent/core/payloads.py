@@ -16,13 +16,13 @@ class Readings(TypedDict):
     time: str
     """The tick, in UTC."""
     expires: str
-    """After this time the message is stale."""
+    """After this time, do not act on the message."""
     values: dict[str, float | None]
     """Each sensor's value; null where it is missing."""
     missing: dict[str, str]
-    """Why each null is missing."""
+    """The reason for each missing value."""
     flags: NotRequired[list[Flag]]
-    """Only there, with `clock`, while the clock is untrusted: `time` may then be wrong."""
+    """Holds `clock` while the clock is untrusted, when `time` may be wrong. Otherwise the field is absent."""
 
 
 class Envelope(TypedDict):
@@ -33,12 +33,12 @@ class Envelope(TypedDict):
     valid_at: str
     """The time that it is about."""
     expires: str
-    """After this time the message is stale."""
+    """After this time, do not act on the message."""
     horizon_min: int
     """Minutes from `time` to `valid_at`."""
     quality: Quality
-    """`blind` without most of its sensors; `degraded` without some, or with a flag but `provisional`, `simulated`
-    or `baseline`."""
+    """`blind` if more than half of the model's sensors are missing. `degraded` if any is missing, or if there is a flag
+    other than `provisional`, `simulated` and `baseline`."""
     missing: list[str]
     """The sensors that the model reads and did not get."""
     flags: list[Flag]
@@ -48,16 +48,16 @@ class Envelope(TypedDict):
 
 
 class Reason(TypedDict):
-    """An input that weighed on the answer."""
+    """A sensor or a part of the calendar that affected the answer."""
 
     sensor: str
     """The input's name."""
     value: float
     """Its value."""
     weight: float
-    """Its evidence for the answer, as a natural-log odds ratio."""
+    """How much it raises the natural-log odds of `interval`. A negative weight speaks against that interval."""
     effect: NotRequired[float]
-    """How much knowing it raises `expected`, in the prediction's unit."""
+    """How much it adds to `expected`, in the prediction's unit."""
     label: NotRequired[str]
     """What people call it."""
     kw: NotRequired[float]
@@ -82,7 +82,7 @@ class EnergyValues(TypedDict):
     expected: float
     """The expected demand."""
     because: list[Reason]
-    """The inputs that weighed most."""
+    """Up to three inputs that affected the answer most."""
 
 
 class Estimate(TypedDict):
@@ -115,7 +115,7 @@ class RiskValues(TypedDict):
     posterior: list[float]
     """The probability of each state."""
     evidence: dict[str, str | None]
-    """The observed state of each node that is bound to sensors; null with too little data."""
+    """The state of each measured node; null if it has too few readings."""
 
 
 class EnergyPrediction(Envelope, EnergyValues):
@@ -143,11 +143,11 @@ class CurveDay(TypedDict):
     """The rest of today, or tomorrow."""
 
     date: str
-    """On the site's wall clock."""
+    """The date, in the site's time zone."""
     hours: float
     """How much of it the curve covers."""
     kwh: float
-    """The expected energy in those hours, less any export."""
+    """The expected energy in those hours, minus any export."""
     kwh_low: float
     """The lower end of its 80% band."""
     kwh_high: float
@@ -162,11 +162,11 @@ class CurveDay(TypedDict):
 
 class CurveValues(TypedDict):
     start: str
-    """When the first step began: the block in progress."""
+    """The start of the first step, which is the present block."""
     step_min: int
     """The length of a step."""
     unit: str
-    """Of `expected` and the quantiles."""
+    """The unit of `expected` and the quantiles."""
     expected: list[float]
     """The expected mean of each step, to the end of tomorrow. Export is negative."""
     q10: list[float]
@@ -180,7 +180,7 @@ class CurveValues(TypedDict):
     days: list[CurveDay]
     """Today and tomorrow."""
     unplanned: dict[str, list[list[str]]]
-    """For each plan that is missing in some steps, from when until when. The band is wider there."""
+    """For each plan, the start and end of each time in which it is missing. The band is wider there."""
 
 
 class CurvePrediction(Envelope, CurveValues):
@@ -188,22 +188,22 @@ class CurvePrediction(Envelope, CurveValues):
 
 
 class Demand(TypedDict):
-    """The billing block in progress. A null is unknown."""
+    """The present billing block."""
 
     time: str
     """The tick, in UTC."""
     expires: str
-    """After this time the message is stale."""
+    """After this time, do not act on the message."""
     block_start: str
     """When the block began."""
     block_end: str
-    """When it closes."""
+    """When the block ends."""
     limit_kw: float | None
     """The limit that applies to this block; null where none does."""
     mean_kw: float | None
     """The block's mean import so far."""
     projected_kw: float | None
-    """Its mean at the close, if the present demand goes on."""
+    """The block's mean at its end, if the present demand goes on."""
     headroom_kw: float | None
     """The load that can be added for the rest of the block within the limit. If negative, the load to shed."""
     shed: list[Shed] | None
@@ -215,7 +215,8 @@ class Demand(TypedDict):
     month_peak_start: NotRequired[str | None]
     """When that block began."""
     probability: float | None
-    """The chance that this block, or one in the next hour, passes the limit. Plans are seen a little further."""
+    """The chance that this block, or one in the next hour, passes the limit. A planned peak counts 15 minutes
+    earlier."""
     method: Literal["model", "projection", "plan"]
     """Where `probability` comes from."""
 
@@ -234,27 +235,27 @@ class LoadNow(TypedDict):
 
 
 class Loads(TypedDict):
-    """What each load draws. A null is unknown."""
+    """What each load draws."""
 
     time: str
     """The tick, in UTC."""
     expires: str
-    """After this time the message is stale."""
+    """After this time, do not act on the message."""
     loads: dict[str, LoadNow]
-    """By the name of its sensor. Loads that always switch together are one, named `a+b`."""
+    """Each load, by the name of its sensor. Loads that always switch together count as one, named `a+b`."""
     other_kw: float | None
-    """The meter less the draws that are known."""
+    """The meter's reading minus the kW of all known loads."""
 
 
 class Usage(TypedDict):
     """Energy and its cost in a span. A sum covers the time that is known, and is null if there is none."""
 
     kwh: float | None
-    """Bought."""
+    """The energy that was bought."""
     export_kwh: float | None
-    """Sold."""
+    """The energy that was sold."""
     cost: float | None
-    """Of the kWh bought, less what the export earned. The demand charge is not in it."""
+    """The cost of the bought energy, minus what the sold energy earned. It does not include the demand charge."""
     missing_hours: float | None
     """Time with no reading, which is in none of the sums."""
     excluded_hours: float | None
@@ -282,21 +283,21 @@ class MonthSoFar(UsageSoFar):
 
 
 class Expected(TypedDict):
-    """From an outlook of the meter; null without one."""
+    """These need an outlook of the meter, and are null without one."""
 
     kwh: float | None
-    """Bought less sold."""
+    """The energy bought, minus the energy sold."""
     cost: float | None
     """Null until all of the day has a price."""
 
 
 class Cost(TypedDict):
-    """Energy and money so far, for a tariff with prices. A null is unknown."""
+    """Energy and money so far, for a tariff with prices."""
 
     time: str
     """The tick, in UTC."""
     expires: str
-    """After this time the message is stale."""
+    """After this time, do not act on the message."""
     currency: str
     """The unit of every cost, from the tariff."""
     today: UsageSoFar
@@ -327,7 +328,8 @@ class Alert(TypedDict):
     models: NotRequired[list[str]]
     """The models concerned."""
     excess_kw: NotRequired[float]
-    """The metered demand less what the sensors explain; for a planned peak, the demand less the limit."""
+    """How far the meter is above what the sensors explain. For a planned peak, how far the demand is above the
+    limit."""
     at: NotRequired[str]
     """When the block of a planned peak begins."""
     because: NotRequired[list[str]]
@@ -342,7 +344,7 @@ class Alerts(TypedDict):
     time: str
     """The tick, in UTC."""
     expires: str
-    """After this time the message is stale."""
+    """After this time, do not act on the message."""
     peak_likely: Alert
     """The tariff's limit will probably be passed within the hour."""
     peak_imminent: Alert
@@ -360,7 +362,7 @@ class Alerts(TypedDict):
     model_unreliable: Alert
     """A model is losing to its baseline, or the demand is no longer what it learned."""
     model_stale: Alert
-    """A model is long past its data, as when training fails night after night."""
+    """A model's training data is too old, for example because the nightly training keeps failing."""
 
 
 ALERT_NAMES = tuple(name for name in Alerts.__annotations__ if name not in ("time", "expires"))
@@ -376,16 +378,16 @@ class SourceHealth(TypedDict):
 
 
 class OutputHealth(TypedDict):
-    """A connection that messages leave by."""
+    """One output, such as the broker of `[mqtt]`."""
 
     connected: bool
     """Whether the broker has accepted the connection."""
     detail: str | None
-    """Why not."""
+    """Why it is not connected."""
     depth: int
     """Ticks in the outbox that still wait for this output."""
     dropped: int
-    """Ticks that it will never get. The count outlasts a restart."""
+    """Ticks that this output will never get. The count is kept across restarts."""
 
 
 class StorageHealth(TypedDict):
@@ -396,7 +398,7 @@ class StorageHealth(TypedDict):
     detail: str | None
     """What is wrong, or what was set aside."""
     dropped: int
-    """Ticks that could not be stored. The count outlasts a restart."""
+    """Ticks that could not be stored. The count is kept across restarts."""
 
 
 class LiveScore(TypedDict):
@@ -432,7 +434,7 @@ class ModelHealth(TypedDict):
     progress: float | None
     """The share of that data which is recorded."""
     waits_for: NotRequired[list[str]]
-    """Only while the first training gets no nearer: the sensors that it needs, which have no sound reading."""
+    """The sensors that hold up the first training because they have no usable reading. Absent if there are none."""
     model: str | None
     """The id of the model in use."""
     trained_to: str | None
@@ -445,20 +447,21 @@ class PlanHealth(TypedDict):
     """One plan."""
 
     state: Literal["ok", "failing", "short", "stale", "absent"]
-    """`short` lacks some time before the end of tomorrow. `failing` is whole, but its source has a problem."""
+    """`ok` has values to the end of tomorrow, and `short` lacks some. `failing` has them all, but its source has a
+    problem. `stale` is older than `max_age`. `absent` has no value from now on."""
     detail: str | None
     """What is wrong."""
     until: str | None
-    """The first time that it has no value for; null if it has none now."""
+    """How far its values reach without a gap; null if it has no value now."""
     received: str | None
-    """When its source last gave it."""
+    """When it last arrived from its source."""
 
 
 class ClockHealth(TypedDict):
     """The gateway's clock."""
 
     synchronised: bool
-    """Whether a time source vouches for it."""
+    """Whether a time source, such as NTP, has set it."""
     trusted: bool
     """Whether it is synchronised, or at least not earlier than the last stored tick."""
 
@@ -469,7 +472,7 @@ class Health(TypedDict):
     time: str
     """The tick, in UTC."""
     expires: str
-    """After this time the message is stale."""
+    """After this time, do not act on the message."""
     version: str
     """The release of edge-agent."""
     ticks: int
@@ -485,6 +488,6 @@ class Health(TypedDict):
     models: dict[str, ModelHealth]
     """Each model's state and live score."""
     plans: NotRequired[dict[str, PlanHealth]]
-    """How far each plan reaches, and why no further."""
+    """The state of each plan."""
     reload_refused: NotRequired[str]
     """Why the site file on disk was refused, until a reload succeeds. Paths and URLs are only in the log."""

@@ -10,4 +10,4 @@ class HistorySettings(Section):
     """The recorded readings."""
 
     retention: Duration = Field(730 * DAY, ge=DAY)
-    """How many recorded days to keep, counted in running time: a wrong clock or an import deletes nothing."""
+    """How long to keep the history. Only the time in which the daemon runs is counted."""

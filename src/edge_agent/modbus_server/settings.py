@@ -34,10 +34,10 @@ class Register(Section):
 
 
 class ModbusServerSettings(Section):
-    """A read-only Modbus TCP server. It answers functions 3 and 4 alike, for any unit id."""
+    """A read-only Modbus TCP server."""
 
     listen: Listen = "127.0.0.1:5020"
-    """Address and port. A port alone means loopback. Modbus has no login."""
+    """Address and port. With only a port, other machines cannot connect. Modbus has no login."""
     registers: dict[int, Annotated[Register, TagAlone]] = Field(min_length=1)
     """The tag at each zero-based address."""
 

@@ -67,9 +67,9 @@ class BrokerSettings(Section):
     cert_file: SitePath | None = None
     """This gateway's client certificate in PEM."""
     key_file: SitePath | None = None
-    """Its unencrypted private key, unless `cert_file` holds that too."""
+    """The client certificate's private key, not encrypted. Leave it out if `cert_file` holds the key too."""
     keepalive: Duration = Field(30, ge=1, le=HOUR)
-    """The longest silence before the link is tested. The broker sends the will after 1.5 times this."""
+    """The longest silence before the link is tested. After 1.5 times this, the broker reports the site as offline."""
     retain: bool = True
     """Set it to false for a broker that has no retained messages."""
     qos: Literal[0, 1] = 1

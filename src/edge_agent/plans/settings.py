@@ -82,7 +82,7 @@ class HttpPlan(JsonLayout):
 
 
 class PlanSettings(Section):
-    """Values that are known in advance. A plan that is named after a sensor foretells that sensor."""
+    """Values that are known in advance. Name a plan after the sensor that it is about, and give it one source."""
 
     mqtt: MqttPlan | None = None
     """A topic that carries it as JSON."""
@@ -107,7 +107,7 @@ class PlanSettings(Section):
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """How to read a date such as 01/02/2027 in the file."""
     decimal: Literal["point", "comma"] | None = None
-    """The file's decimal mark, for the likes of 1,234."""
+    """The file's decimal mark, for a number such as 1,234."""
     max_age: Duration | None = Field(None, ge=MINUTE)
     """The plan is missing once its source has been silent for this long. By default, it lasts to its end."""
 

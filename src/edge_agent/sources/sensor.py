@@ -47,7 +47,7 @@ class CounterSettings(Section):
 
 
 class SensorSettings(Section):
-    """A sensor. It has one of `modbus`, `mqtt`, `sum` and `counter`, or none if it adjusts a device's sensor."""
+    """A sensor. Give it one source: `modbus`, `mqtt`, `sum` or `counter`. To adjust a device's sensor, give it none."""
 
     modbus: ModbusPoint | None = None
     """Read it from a Modbus unit."""
@@ -72,7 +72,7 @@ class SensorSettings(Section):
     frozen_after: Annotated[Annotated[Duration, Field(gt=0)] | None, FalseIsNone] = None
     """A value that stays identical for this long is missing until it changes. `false` switches a default off."""
     meter: str | None = None
-    """Any label. Sensors that share it are readings of one meter, so a model doesn't estimate one from another."""
+    """Any text. Give all readings of one meter the same text, so that a model does not estimate one from another."""
     energy: str | None = None
     """For a power sensor: the sensor that counts the same load's kWh."""
 

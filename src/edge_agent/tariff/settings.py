@@ -56,15 +56,16 @@ class Recurring(Section):
     """A recurring time, on the site's wall clock."""
 
     hours: Annotated[str, AfterValidator(_valid_hours)] = "00:00-24:00"
-    """The time of day, without its end. It may pass midnight: "22:00-06:00"."""
+    """From which time of day until which. It may pass midnight: "22:00-06:00"."""
     days: tuple[Annotated[str, BeforeValidator(_weekday)], ...] = Field(WEEKDAYS, min_length=1)
-    """Days of the week, such as ["sat", "sun"]. Hours after midnight count as the day that they fall on."""
+    """Days of the week. Hours after midnight belong to the new day."""
     months: tuple[Annotated[int, Field(ge=1, le=12)], ...] = Field(tuple(range(1, 13)), min_length=1)
     """Months, from 1 to 12."""
 
 
 class Period(Recurring):
-    """A time with a limit or a price of its own. For each key, the first period that has it and holds applies."""
+    """A time with its own limit or price. Write each as `[[tariff.periods]]`. If several periods fit, each key comes
+    from the first one that has it."""
 
     limit: Annotated[float, Field(gt=0)] | Literal[False] | None = None
     """The limit in kW, or false where demand is not billed. It applies to the blocks that start in the period."""
@@ -81,7 +82,7 @@ class Period(Recurring):
 
 
 class Schedule(Recurring):
-    """A load that runs by the clock, such as lamps."""
+    """A load that runs by the clock, such as lamps. Write each as `[[tariff.schedules]]`."""
 
     kw: float = Field(gt=0)
     """About what it draws."""
@@ -93,7 +94,7 @@ class TariffSettings(Section):
     meter: str
     """The sensor with the billed power, in kW."""
     counter: str | None = None
-    """The sensor with the meter's cumulative kWh. By default, the one that its device or derivation names."""
+    """The sensor that counts the meter's kWh. By default it comes from the meter's profile, `counter` or `energy`."""
     window: Annotated[Duration, AfterValidator(_divides_an_hour)] = 15 * MINUTE
     """The length of a billing block. It must divide an hour."""
     limit: float | None = Field(None, gt=0)

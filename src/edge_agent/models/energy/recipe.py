@@ -31,7 +31,7 @@ class EnergyRecipe(Recipe):
     edges: Edges | None = None
     """The boundaries between the intervals, ascending, in the target's unit. By default they are found."""
     classifier: Classifier = "auto"
-    """`auto` pools small networks, and `skdb` is one KDB, both chosen on held-out days. The rest are textbook."""
+    """`auto` is a pool of small networks, and `skdb` is one selective KDB. The others are the textbook models."""
     k: int = Field(2, ge=0, le=8)
     """For `kdb` and `skdb`: the most parents that an input has besides the class."""
     intervals: Literal["open", "width", "frequency"] = "open"
@@ -39,7 +39,8 @@ class EnergyRecipe(Recipe):
     interval_count: int = Field(4, ge=2, le=MAX_INTERVALS)
     """How many intervals to find, where the data has them."""
     standby: float | None = None
-    """Find the intervals without each day's start and end below this demand. The model still learns those hours."""
+    """When finding edges, leave out the start and end of each day while the demand is below this many kW. The model
+    still learns those hours."""
     min_gain_ratio: float | None = Field(None, ge=0, le=1)
     """Leave out the sensors whose gain ratio is at or under this."""
 

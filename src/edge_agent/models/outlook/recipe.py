@@ -9,7 +9,7 @@ from edge_agent.learn.recipe import Recipe
 
 
 class OutlookRecipe(Recipe):
-    """The demand until the end of tomorrow. Its `inputs` are the sensors that a plan may foretell."""
+    """The demand until the end of tomorrow. Its `inputs` are the sensors that may have a plan."""
 
     @property
     def default_horizons(self) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ class RiskRecipe(Recipe):
     """A network written by experts. It is never trained, so it needs `file`."""
 
     sensors: dict[str, str] = Field(default_factory=dict)
-    """The site's sensor for each that the network names otherwise: `{ humidity = "bay2_rh" }`."""
+    """Which of the site's sensors to use for each sensor of the network: `{ humidity = "bay2_rh" }`."""
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:

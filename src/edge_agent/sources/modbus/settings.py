@@ -100,7 +100,7 @@ class BusSettings(Section):
     max_registers: int = Field(MAX_REGISTERS, ge=1, le=MAX_REGISTERS)
     """The most registers in one request. A single value is never split."""
     max_gap: int = Field(0, ge=0, le=MAX_REGISTERS)
-    """The most unused registers that a request may cross to join two values."""
+    """To read two values in one request, also read up to this many unused registers between them."""
     connect_wait: Duration = Field(0.0, le=MINUTE)
     """Silence after connecting, for a device that ignores the first requests."""
     reply_unit: UnitId | None = None
@@ -179,7 +179,8 @@ class ModbusPoint(Section):
     type: TypeName | None = None
     """How the registers are read. Required, except for a coil, a discrete input or a `bit`."""
     order: Order = "ABCD"
-    """Byte order: ABCD is high word first, CDAB low word first; BADC and DCBA also swap the bytes of each word."""
+    """The byte order. ABCD has the high word first, and CDAB the low word. BADC and DCBA also swap the bytes of each
+    word. For 64 bits, CDAB reverses all four words."""
     bit: Annotated[StrictInt, Field(ge=0, le=63)] | None = None
     """Take this one bit, counted from 0 at the least significant."""
     mask: Annotated[StrictInt, Field(gt=0)] | None = None

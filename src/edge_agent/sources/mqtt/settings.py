@@ -40,10 +40,10 @@ JsonPath = Annotated[
 
 
 class Availability(Section):
-    """A topic on which a device says whether it is there, usually its will."""
+    """A topic on which a device says whether it is online."""
 
     topic: Topic
-    """The topic. `online`, `true`, `on` and `1` mean there; anything else means gone."""
+    """The topic. The payloads `online`, `true`, `on` and `1` mean online, and any other means offline."""
     path: JsonPath = ()
     """Where the word is, in a JSON payload."""
 
@@ -79,7 +79,7 @@ class MqttPoint(Section):
     missing: Annotated[tuple[float, ...], OneOrMore] = ()
     """Numbers that mean "no value", such as -127, matched before scaling."""
     switch: bool = False
-    """Always read on/off and true/false as 1 and 0. Otherwise they are refused once it is known to measure."""
+    """Read on/off and true/false as 1 and 0, even if the sensor has a unit or has sent other numbers."""
     time_path: JsonPath = ()
     """Where the time of the sample is: ISO 8601, or seconds, ms, µs or ns since 1970."""
     time_optional: bool = False
@@ -89,7 +89,7 @@ class MqttPoint(Section):
     availability: Availability | None = None
     """The value is missing while this topic says that the device is gone."""
     hold: bool = False
-    """For a device that publishes only on change: the value lasts for as long as `availability` says it is there."""
+    """For a device that publishes only on change: keep the value while `availability` says that it is online."""
     broker: str | None = None
     """The name of a table under `[brokers]`, if not the broker of `[mqtt]`."""
 
