@@ -10,7 +10,7 @@ from edge_agent.advice.advisor import LOAD, Advisor
 from edge_agent.advice.loads import LoadCounters, loads_of
 from edge_agent.advice.settings import AlertSettings, TariffSettings
 from edge_agent.core.memory import Memory
-from edge_agent.core.times import MINUTE, parse_time
+from edge_agent.core.times import DAY, HOUR, MINUTE, parse_time
 from edge_agent.models import kinds
 from edge_agent.models.load.recipe import LoadRecipe
 from edge_agent.models.load.settings import LoadSettings
@@ -121,6 +121,26 @@ def test_a_sound_load_raises_nothing(trouble):
         (pump if trouble == "dead state" else kw)[later & (random_state(table.times, 9, 1) > 0)] = np.nan
 
     assert not active(watch(trained(), table, at(7), at(9)))
+
+
+@pytest.mark.parametrize("sky", ["clear", "clearing"])
+def test_solar_panels_with_no_sensor_are_no_failed_heater(sky):
+    """After a dull week, the sun takes the meter lower than it has ever been, and faster."""
+    table = site(10)
+    hours, is_bright = table.times % DAY / HOUR, during(table, at(7))
+    sun = np.maximum(np.sin((hours - 6) / 12 * np.pi), 0)
+    heater = random_state(table.times, 3, 1)
+    if sky == "clear":
+        pv = np.where(is_bright, 40, 4) * sun
+    else:
+        heater[during(table, at(7, 10), at(7, 14))] = 1
+        pv = 20 * sun + 9 * during(table, at(7, 12), at(7, 12.5))
+    table = plus(table, 9 * heater - pv, heater=heater)
+    model = train(table.between(end=at(7)))
+
+    assert not active(watch(model, table, at(7), at(10)))
+    failed = plus(table, -9 * heater * during(table, at(8, 20)))
+    assert active(watch(model, failed, at(8, 20), at(9)))[at(8, 23.5)]["sensors"] == ["heater"]
 
 
 def test_it_is_unknown_without_a_meter_and_quiet_for_an_ignored_load():

@@ -131,7 +131,8 @@ class LoadFaults:
                 continue
             hour = int((time + utc_offset(time, model.card.zone)) % DAY // HOUR)
             floor = usual.floors[hour] if frame.clock_trusted else min(usual.floors)
-            if np.isnan(levels[:, row]).any():
+            # A rest below 0 holds a generator that has no sensor, and a brighter day may take it lower still.
+            if np.isnan(levels[:, row]).any() or floor < -FLOOR_MARGIN * usual.span:
                 floor = -np.inf
             loads = {index: self._loads[name] for index, name in enumerate(draws) if name in self._loads}
             if readings.switched[row]:
@@ -152,7 +153,7 @@ def _judge_switching(step: Step, loads: dict[int, _Load], usual: Usual, floor: f
         return
     expected = {at: (load.draw.kw or 0) * (step.now[at] - step.was[at]) for at, load in loads.items()}
     blurs = {at: _blur(load.draw) for at, load in loads.items()}
-    blur = float(np.linalg.norm(list(blurs.values())))
+    blur = float(np.linalg.norm([*blurs.values(), step.drift]))
     spreads = (usual.misses.get(load.draw.name, usual.changes) for load in loads.values())
     healthy = max(density(spread, usual.span, step.miss, step.wavering, blur) for spread in spreads)
     found = {}
@@ -171,8 +172,8 @@ def _judge_switching(step: Step, loads: dict[int, _Load], usual: Usual, floor: f
         load, is_on = loads[at], step.now[at] > step.was[at]
         if at in blamed and evidence > CLEAR_AT and not (load.is_raised and lost == load.lost == 1):
             # A missing step may also mean that the load had already changed by itself since its last switching.
-            drift = 0 if load.rest_then is None else (step.before - load.rest_then) / expected[at]
-            had_changed = abs(drift - 1) < 0.25 or (not is_on and step.before < floor + expected[at] / 4 < floor)
+            moved = 0 if load.rest_then is None else (step.before - load.rest_then) / expected[at]
+            had_changed = abs(moved - 1) < 0.25 or (not is_on and step.before < floor + expected[at] / 4 < floor)
             load.kind, load.lost = "less" if lost < 1 else "dead" if is_on != had_changed else "stuck", lost
         if at in blamed:
             _add(load, evidence, time, is_unsure=len(blamed) > 1)
@@ -213,7 +214,8 @@ def _shortfall(step: Step, floor: float, usual: Usual) -> float:
     """The kW by which the rest has just fallen under the least that it ever is; 0 if it has not clearly."""
     margin = FLOOR_MARGIN * usual.span
     fall = min(floor, step.before) - step.after
-    return fall if step.before > floor - 2 * margin and fall - np.nan_to_num(step.wavering) / 2 > margin else 0
+    is_clear = fall - np.nan_to_num(step.wavering) / 2 - step.drift > margin
+    return fall if is_clear and step.before > floor - 2 * margin else 0
 
 
 def _blur(draw: Draw) -> float:

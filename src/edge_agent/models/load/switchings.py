@@ -70,6 +70,11 @@ class Step(NamedTuple):
     """The rest in the second half of the time after it."""
     wavering: float
     """How much the rest moved from the first half to the second. NaN with only one reading."""
+    drift: float
+    """How far the rest may have moved anyway, as it does under solar panels that have no sensor.
+
+    That is as far as it moved before the row, or further if it keeps up a pace on both sides.
+    """
     was: Floats
     now: Floats
     """Each load's level before and after."""
@@ -109,18 +114,34 @@ def step_at(readings: Readings, row: int) -> Step | None:
     after = [each for each in range(last, following) if each == last or times[each - 1] < time + CONFIRM - 1]
     moments = [times[each] for each in switchings]
 
-    def settled(rows: list[int]) -> list[float]:
+    def settled(rows: Sequence[int]) -> Sequence[int]:
         calm = [
             each
             for each in rows
             if not any(0 <= times[each] - at < SETTLE or 0 < at - times[each] < SETTLE for at in moments)
         ]
-        return [rest[each] for each in (calm if len(calm) > 1 else rows)]
+        return calm if len(calm) > 1 else rows
 
-    values = settled(after)
-    end_value = median(values[len(values) // 2 :])
-    wavering = abs(end_value - median(values[: len(values) // 2])) if len(values) > 1 else np.nan
-    return Step(median(settled(before)), end_value, wavering, np.nan_to_num(was), np.nan_to_num(now))
+    def middle(values: list[float], rows: Sequence[int]) -> float:
+        return median(values[each] for each in rows)
+
+    def change(values: list[float], rows: Sequence[int]) -> float:
+        """From the first half of the rows to the second."""
+        half = len(rows) // 2
+        return abs(middle(values, rows[half:]) - middle(values, rows[:half])) if half else np.nan
+
+    earlier, start_rows, later = settled(range(previous, first - is_late)), settled(before), settled(after)
+    end_rows = later[len(later) // 2 :]
+    seconds = middle(times, end_rows) - middle(times, start_rows)
+    paces = [change(rest, rows) / change(times, rows) for rows in (earlier, later) if len(rows) > 1]
+    return Step(
+        before=middle(rest, start_rows),
+        after=middle(rest, end_rows),
+        wavering=change(rest, later),
+        drift=float(np.fmax(change(rest, earlier), seconds * min(paces, default=0))),
+        was=np.nan_to_num(was),
+        now=np.nan_to_num(now),
+    )
 
 
 def learn_usual(table: Table, meter: str, draws: Sequence[Draw]) -> Usual:
