@@ -111,6 +111,15 @@ def test_a_reversed_meter_is_found_on_a_site_with_pv():
     assert span.end > table.times[-1]
 
 
+def test_a_load_that_stops_under_new_pv_is_no_reversal():
+    """The meter then goes from 6 kW to -6 kW at once, but it had already exported before the load started."""
+    times = START + 5 * MINUTE * np.arange(6 * 288.0)
+    hour, is_new = times % DAY / HOUR, times > START + 5 * DAY
+    kw = 4 + 12 * ((hour >= 10) & (hour < 12.5)) + np.random.default_rng(0).normal(0, 0.05, len(times))
+
+    assert spans(Table(times, {"kw": kw - 10 * sun(hour) * is_new})) == []
+
+
 def test_the_first_lamps_of_a_meter_without_noise_are_no_fault():
     times = START + 15 * MINUTE * np.arange(960.0)
     hour, heat = times % DAY / HOUR, np.random.default_rng(0).uniform(1, 20, 960)

@@ -189,6 +189,8 @@ class Reversed(Rule):
         last, first = before[-1], after[0]
         if not 5 <= first.hour < 20:
             return min(each.kw for each in before[-3:]) >= 0  # The sun starts no export after dusk.
+        if min(each.kw for each in before) < -usual.nothing:
+            return False  # It has lately shown both import and export, as PV does and a reversed meter can't.
         if last.kw <= 0:
             return last.kw == 0 and -first.kw in usual.levels
         # PV takes the meter down through its base load, goes on rising, and may export more than the site ever drew.
