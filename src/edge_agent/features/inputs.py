@@ -183,7 +183,6 @@ class Features:
     def _means(self, times: Floats, readings: Floats, rows: Ints, kept: Mask | None) -> Floats:
         group = self._averaged
         first = times.searchsorted(times[rows] - group.spans, side="right")
-        present = np.abs(readings) < _MAX_AVERAGED
 
         def summed(terms: Floats | Mask) -> Floats:
             sums = window_sums(terms if kept is None else terms * kept, first, rows[None] + 1)
@@ -191,9 +190,10 @@ class Features:
                 sums += (terms[:, rows] * ~kept[rows])[:, None]
             return group.pick(sums)
 
-        if kept is None and present.all():
+        if kept is None and readings.min() > -_MAX_AVERAGED and readings.max() < _MAX_AVERAGED:  # NaN fails both.
             means = summed(readings) / (rows + 1 - first).take(group.span_of, 0)
         else:
+            present = np.abs(readings) < _MAX_AVERAGED
             means = mean_of(summed(np.where(present, readings, 0)), summed(present))
         return np.asarray((means + _PAST_A_TIE).round(_MEAN_DECIMALS))
 

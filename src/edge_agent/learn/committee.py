@@ -26,7 +26,7 @@ GAP = 2
 STRIDES = (3 ** np.arange(DEPTH)[::-1]).astype(np.uint8)
 PATTERNS = 3**DEPTH
 
-_VOTES_AT_ONCE = 1 << 17  # They stay in the processor's cache.
+_VOTES_AT_ONCE = 1 << 18  # So that the work on them stays in the processor's cache.
 _MAX_LOG = 700  # Training stays under half of this.
 
 
@@ -137,10 +137,10 @@ class Panel:
             gaps = ~np.isfinite(inputs) * np.uint8(GAP)
             states = np.maximum(is_above.view(np.uint8), gaps.take(self._columns, 0))
             patterns = np.einsum("n,nmr->mr", STRIDES, states.take(self._question_of_node, 0))
-            votes = self._votes.take(self._first_votes + patterns, 0).reshape(len(patterns), -1)
+            places = self._first_votes + patterns
             cells = slice(start * classes, (start + count) * classes)
             for committee, (members, ones) in enumerate(self._members):
-                totals[committee, cells] = ones.dot(votes[members])
+                totals[committee, cells] = ones.dot(self._votes.take(places[members], 0).reshape(len(ones), -1))
         return np.exp(totals).reshape(len(totals), -1, classes)
 
     def posteriors(self, odds: Floats) -> Floats:
