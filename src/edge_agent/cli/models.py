@@ -167,11 +167,12 @@ def predict_command(model_file: Path, files: Sequence[Path], reading: ReadOption
     card = model.card
     table = read_files(files, reading, card.trained_zone, names=card.sensors)
     model = model.bound_to(table.columns, table.zone)
-    by_horizon = model.predict_table(with_every_input(table, model.card, files[0]))
-    columns = {"horizon_min": np.tile(list(by_horizon), len(table))}
-    for name in list(by_horizon[card.horizons[0]]):
-        columns[name] = np.stack([own.pop(name) for own in by_horizon.values()], axis=1).ravel()
-    write_columns(np.repeat(table.times, len(by_horizon)), table.zone, columns, sys.stdout)
+    pieces = model.predict_in_pieces(with_every_input(table, model.card, files[0]))
+    for number, (times, by_horizon) in enumerate(pieces):
+        columns = {"horizon_min": np.tile(list(by_horizon), len(times))}
+        for name in list(by_horizon[card.horizons[0]]):
+            columns[name] = np.stack([own.pop(name) for own in by_horizon.values()], axis=1).ravel()
+        write_columns(np.repeat(times, len(by_horizon)), table.zone, columns, sys.stdout, header=not number)
 
 
 def with_every_input(table: "Table", card: "Card", file: Path) -> "Table":

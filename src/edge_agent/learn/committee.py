@@ -55,11 +55,12 @@ class Committee:
     prior: Floats
     floor: float
 
+    @cached_property
     def votes(self) -> Floats:
-        """(members, PATTERNS, intervals): terms whose sum over the members is the log of the pooled posterior."""
+        """(members * PATTERNS, intervals): terms whose sum over the members is the log of the pooled posterior."""
         posteriors = normalised(with_gaps(self.joints).transpose(0, 2, 1))
         pooled = self.weights[:, None, None] * np.log(posteriors / self.prior)
-        return np.asarray(pooled + np.log(self.prior) / len(self.joints))
+        return np.ascontiguousarray((pooled + np.log(self.prior) / len(self.joints)).reshape(-1, len(self.prior)))
 
     @cached_property
     def _panel(self) -> "Panel":
@@ -116,20 +117,20 @@ class Panel:
         self._columns, self._cuts = questions.real.astype(np.intp), questions.imag[:, None].copy()
         self._question_of_node = question_of_node.reshape(DEPTH, -1)
         classes = len(committees[0].prior)
-        self._votes = np.concatenate([each.votes().reshape(-1, classes) for each in committees])
-        self._first_votes = np.arange(0, len(self._votes), PATTERNS)[:, None]
         sizes = [len(each.weights) for each in committees]
-        self._members = [
-            (slice(end - size, end), np.ones(size)) for size, end in zip(sizes, accumulate(sizes), strict=True)
+        self._first_votes = np.concatenate([np.arange(size)[:, None] * PATTERNS for size in sizes])
+        self._tallies = [
+            (slice(end - size, end), each.votes, np.ones(size))
+            for each, size, end in zip(committees, sizes, accumulate(sizes), strict=True)
         ]
         floors = np.array([each.floor for each in committees])[:, None, None]
         self._kept, self._spread = 1 - floors, floors / classes
-        self._adding = np.ones((classes, classes))
+        self._adding = np.ones((classes, classes))  # A product sums a short last axis far sooner than `sum` does.
 
     def odds(self, values: Floats) -> Floats:
         """(committees, rows, intervals) for a (rows, inputs) matrix: the pooled posteriors, not yet normalised."""
         classes = len(self._adding)
-        totals = np.empty((len(self._members), len(values) * classes))
+        totals = np.empty((len(self._tallies), len(values) * classes))
         count = _VOTES_AT_ONCE // (len(self._first_votes) * classes) + 1
         for start in range(0, len(values), count):
             inputs = values[start : start + count].T
@@ -139,11 +140,12 @@ class Panel:
             patterns = np.einsum("n,nmr->mr", STRIDES, states.take(self._question_of_node, 0))
             places = self._first_votes + patterns
             cells = slice(start * classes, (start + count) * classes)
-            for committee, (members, ones) in enumerate(self._members):
-                totals[committee, cells] = ones.dot(self._votes.take(places[members], 0).reshape(len(ones), -1))
-        return np.exp(totals).reshape(len(totals), -1, classes)
+            for committee, (members, votes, ones) in enumerate(self._tallies):
+                totals[committee, cells] = ones.dot(votes.take(places[members], 0).reshape(len(ones), -1))
+        return np.exp(totals).reshape(len(totals), len(values), classes)
 
     def posteriors(self, odds: Floats) -> Floats:
+        """Normalised, and mixed with each committee's floor."""
         return np.asarray(odds / (odds @ self._adding) * self._kept + self._spread)
 
 

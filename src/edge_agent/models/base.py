@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -111,6 +111,10 @@ class Model(ABC):
         if self.adaptation:
             self.adaptation.replay(answers, table, self.card.trained_to or 0)
         return Horizons({horizon: Columns(table, own) for horizon, own in answers.items()})
+
+    def predict_in_pieces(self, table: Table) -> Iterator[tuple[Floats, Mapping[int, dict[str, NDArray[Any]]]]]:
+        """The times and answers of one stretch of rows after another, so that years of them need not be in memory."""
+        yield table.times, self.predict_table(table)
 
     def _table(self, data: "Data") -> Table:
         """Stamps without a zone are on the clock that it was trained on. A `Table` may lack sensors on purpose."""

@@ -1,7 +1,7 @@
 """A trained energy model."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -34,7 +34,7 @@ RANGE_MARGIN = 0.1
 
 _Row = TypeVar("_Row", list[Any], Floats)
 _ABSENT = repeat(nan)
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 4096
 
 
 class EnergyModel(Model):
@@ -101,12 +101,20 @@ class EnergyModel(Model):
         return self._predictions(row, readings, self._places)
 
     def answer_table(self, table: Table) -> dict[int, dict[str, NDArray[Any]]]:
-        posteriors = np.empty((len(self.card.horizons), len(table), len(self.prior)))
-        expected = np.empty(posteriors.shape[:2])
+        return self._columns(table, np.arange(len(table)))
+
+    def predict_in_pieces(self, table: Table) -> Iterator[tuple[Floats, Mapping[int, dict[str, NDArray[Any]]]]]:
         for start in range(0, len(table), _ROWS_AT_ONCE):
-            rows = slice(start, min(start + _ROWS_AT_ONCE, len(table)))
-            answers = self._answers(table, np.arange(rows.start, rows.stop))
-            posteriors[:, rows], expected[:, rows] = answers.posteriors, self._expected(answers)
+            rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(table)))
+            yield table.times[rows], self._columns(table, rows)
+
+    def _columns(self, table: Table, rows: Ints) -> dict[int, dict[str, NDArray[Any]]]:
+        posteriors = np.empty((len(self.card.horizons), len(rows), len(self.prior)))
+        expected = np.empty(posteriors.shape[:2])
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            piece = slice(start, start + _ROWS_AT_ONCE)
+            answers = self._answers(table, rows[piece])
+            posteriors[:, piece], expected[:, piece] = answers.posteriors, self._expected(answers)
         return {
             horizon: {
                 "interval": own.argmax(axis=1),
