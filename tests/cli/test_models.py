@@ -73,6 +73,17 @@ def test_predict_prints_a_row_per_time_and_horizon(model, data, table):
     np.testing.assert_allclose([float(row["p1"]) for row in rows[2::3]], expected, atol=1e-6)
 
 
+def test_predict_prints_a_long_file_as_one_table(model, tmp_path):
+    """It is written in pieces. They have one header, stamps of one length, and each other's past."""
+    long = simulate(7, step=60).select(SENSORS)
+    long.times[-1] += 0.5
+    rows = rows_of(invoke("predict", model, write(long, tmp_path / "long.csv")))
+
+    assert len({len(row["time"]) for row in rows}) == 1
+    expected = kinds.load(model).predict_table(long)[60]["expected"]
+    np.testing.assert_allclose([float(row["expected"]) for row in rows[2::3]], expected, atol=1e-9)
+
+
 def test_predict_needs_no_target(model, data, table, tmp_path):
     """Without the meter's column, `now` is unchanged and the forecasts go on."""
     rows = rows_of(invoke("predict", model, write(table.select(SENSORS[:-1]), tmp_path / "unmetered.csv")))

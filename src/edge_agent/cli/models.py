@@ -160,7 +160,7 @@ def predict_command(model_file: Path, files: Sequence[Path], reading: ReadOption
     """Print one CSV row per input row and horizon."""
     import numpy as np
 
-    from edge_agent.files.writer import write_columns
+    from edge_agent.files.writer import precision_of, write_columns
     from edge_agent.models.kinds import load
 
     model = load(model_file)
@@ -168,11 +168,13 @@ def predict_command(model_file: Path, files: Sequence[Path], reading: ReadOption
     table = read_files(files, reading, card.trained_zone, names=card.sensors)
     model = model.bound_to(table.columns, table.zone)
     pieces = model.predict_in_pieces(with_every_input(table, model.card, files[0]))
+    precision = precision_of(table.times)
     for number, (times, by_horizon) in enumerate(pieces):
         columns = {"horizon_min": np.tile(list(by_horizon), len(times))}
         for name in list(by_horizon[card.horizons[0]]):
             columns[name] = np.stack([own.pop(name) for own in by_horizon.values()], axis=1).ravel()
-        write_columns(np.repeat(times, len(by_horizon)), table.zone, columns, sys.stdout, header=not number)
+        stamps = np.repeat(times, len(by_horizon))
+        write_columns(stamps, table.zone, columns, sys.stdout, header=not number, precision=precision)
 
 
 def with_every_input(table: "Table", card: "Card", file: Path) -> "Table":

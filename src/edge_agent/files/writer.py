@@ -19,17 +19,28 @@ def write_table(table: Table, stream: TextIO, *, header: bool = True) -> None:
     write_columns(table.times, table.zone, table.columns, stream, header=header)
 
 
+def precision_of(times: Floats) -> str:
+    """The coarsest unit that shows all of these times in full."""
+    micros = np.round((times - np.floor(times)) * 1e6)
+    return "s" if not micros.any() else "us" if (micros % 1000).any() else "ms"
+
+
 def write_columns(
-    times: Floats, zone: str, columns: Mapping[str, NDArray[Any]], stream: TextIO, *, header: bool = True
+    times: Floats,
+    zone: str,
+    columns: Mapping[str, NDArray[Any]],
+    stream: TextIO,
+    *,
+    header: bool = True,
+    precision: str | None = None,
 ) -> None:
     """`time`, then the columns. Numbers take the fewest digits that read back exactly, and NaN is empty.
 
-    Without `header`, the rows go on from those of an earlier call.
+    Without `header`, the rows go on from those of an earlier call. One `precision` keeps the stamps of all calls alike.
     """
     if header:
         csv.writer(stream, lineterminator="\n").writerow(["time", *map(to_header, columns)])
-    micros = np.round((times - np.floor(times)) * 1e6)
-    precision = "s" if not micros.any() else "us" if (micros % 1000).any() else "ms"
+    precision = precision or precision_of(times)
     count = _CELLS_AT_ONCE // (len(columns) + 1) + 1
     for start in range(0, len(times), count):
         rows = slice(start, start + count)
