@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from edge_agent.history.store import History
     from edge_agent.site import Site
 
-start_option = click.option("--from", "start", metavar="TIME", help="A date or stamp on the site's clock.")
+start_option = click.option("--from", "start", metavar="TIME", help="A date or a time, on the site's clock.")
 end_option = click.option("--to", "end", metavar="TIME", help="The end. A date alone includes that whole day.")
 sensors_option = click.option("--sensor", "sensors", metavar="NAME", multiple=True, help="Only this one. Repeatable.")
 

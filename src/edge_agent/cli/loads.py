@@ -15,7 +15,7 @@ from edge_agent.files.options import ReadOptions
 @click.command("loads")
 @click.argument("files", nargs=-1, type=EXISTING_FILE, metavar="[FILE]...")
 @optional_site_option
-@click.option("--target", metavar="COLUMN", help="The main meter, in kW.  [default: the site's meter]")
+@click.option("--target", metavar="COLUMN", help="The main meter, in kW. Default: the site's meter.")
 @json_option
 @read_options
 def loads_command(

@@ -33,7 +33,7 @@ _RECIPE_OPTIONS: dict[str, dict[str, Any]] = {
     "k": {"type": int, "help": "For kdb and skdb: the most other inputs that one depends on. Default: 2."},
     "intervals": {"type": click.Choice(["open", "width", "frequency"]), "help": "How to find edges. Default: open."},
     "interval_count": {"type": int, "help": "How many intervals to find. Default: 4."},
-    "standby": {"type": float, "metavar": "KW", "help": "Find edges without each day's start and end below this."},
+    "standby": {"type": float, "metavar": "KW", "help": "Find edges without each day's idle start and end, under KW."},
     "min_gain_ratio": {"type": float, "help": "Leave out the sensors whose gain ratio is at or under this."},
 }
 

@@ -26,7 +26,7 @@ _horizon_option = click.option(
 @_horizon_option
 @json_option
 def query_command(path: Path, target: str, evidence: tuple[str, ...], horizon: int | None, as_json: bool) -> None:
-    """Give a node's exact probabilities, forward or backward.
+    """Give a node's exact probabilities, from its causes or from its effects.
 
     NETWORK is a TOML, BIF or XMLBIF file, a refined network, or an energy model. The default
     energy model answers only for its interval.
@@ -67,7 +67,7 @@ def query_command(path: Path, target: str, evidence: tuple[str, ...], horizon: i
     metavar="CASES",
     help="How many cases each row of the present tables counts as.",
 )
-@click.option("--encoding", metavar="NAME", help="Of CASES, if it is not UTF-8, UTF-16 or Windows-1252.")
+@click.option("--encoding", metavar="NAME", help="For CASES that are not UTF-8, UTF-16 or Windows-1252.")
 def refine_command(path: Path, cases_path: Path, out: Path, weight: float, encoding: str | None) -> None:
     """Update a network's probabilities with observed cases.
 

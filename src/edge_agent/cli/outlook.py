@@ -38,8 +38,8 @@ _FIGURES = {
 )
 @click.option("--from", "start", metavar="TIME", help="The start. Default: where the readings end.")
 @click.option("--hours", type=float, metavar="N", help="How far ahead, up to 168. Default: to the end of the next day.")
-@click.option("--limit", type=float, metavar="KW", help="Give the chance of passing this. Default: the site's limits.")
-@click.option("--price", metavar="PRICE", help="Of a kWh: a number, or a column of the plan. Default: the site's.")
+@click.option("--limit", type=float, metavar="KW", help="Give the chance of passing this limit. Default: the site's.")
+@click.option("--price", metavar="PRICE", help="A kWh's price, or the plan's column with it. Default: the site's.")
 @json_option
 @read_options
 def outlook_command(

@@ -51,13 +51,13 @@ def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float |
 
 
 _OPTIONS = [
-    click.option("--timezone", metavar="ZONE", help="The clock of stamps without an offset, such as Europe/Madrid."),
+    click.option("--timezone", metavar="ZONE", help="The zone of times without an offset, such as Europe/Madrid."),
     click.option("--date-order", type=click.Choice(DATE_ORDERS), help="How to read a date such as 01/02/2027."),
     click.option(
         "--decimal", type=click.Choice(list(DECIMAL_MARKS)), help="The decimal mark, for a number such as 1,234."
     ),
     click.option("--encoding", metavar="NAME", help="For text that is not UTF-8, UTF-16 or Windows-1252."),
-    click.option("--time-column", metavar="COLUMN", help="The column with the stamps."),
+    click.option("--time-column", metavar="COLUMN", help="The column with the times."),
     click.option("--sheet", metavar="NAME", help="Read only this sheet of a workbook."),
     click.option(
         "--rename",
@@ -92,8 +92,8 @@ _OPTIONS = [
         callback=_pairs,
         help="Subtract OTHER from COLUMN, such as export from import, and drop OTHER. Repeatable.",
     ),
-    click.option("--interval-start", is_flag=True, help="Each row is an interval that starts at its stamp."),
-    click.option("--interval-end", is_flag=True, help="Each row, such as a mean kW, is an interval that ends there."),
+    click.option("--interval-start", is_flag=True, help="Each row's time is the start of its interval."),
+    click.option("--interval-end", is_flag=True, help="Each row's time is the end of its interval, as for a mean kW."),
     click.option("--step", metavar="DURATION", callback=_seconds, help="Take one row every DURATION, such as 5m."),
     click.option(
         "--max-age", metavar="DURATION", callback=_seconds, help="How long a sample holds when files are joined."

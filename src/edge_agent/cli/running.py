@@ -57,7 +57,7 @@ def check_command(site_file: Path) -> None:
 
 @click.command("healthcheck")
 @site_option
-@click.option("--wait", is_flag=True, help="Give a daemon that is starting the time for its first tick.")
+@click.option("--wait", is_flag=True, help="If the daemon is starting, wait for its first tick.")
 def healthcheck_command(site_file: Path, wait: bool) -> None:
     """Print the daemon's health, or exit 1 if it isn't ticking."""
     import json

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     type=float,
     default=1 / 3,
     metavar="SHARE",
-    help="The most error that a stand-in may have, as a share of a guess from the time of day.  [default: 0.333]",
+    help="The most error that a stand-in may have, as a share of a guess from the time of day. Default: 0.333.",
 )
 @click.option("--permutations", default=0, metavar="N", help="Use the textbook test, with N shuffles.")
 @report_option

@@ -22,8 +22,8 @@ def start_quietly() -> None:
 
 
 @click.command("demo")
-@click.option("--ticks", type=click.IntRange(1, 100_000), default=288, show_default=True, help="Five minutes each.")
-@click.option("--pace", type=click.FloatRange(0, 60), help="Real seconds between ticks.  [default: 0.4 on a terminal]")
+@click.option("--ticks", type=click.IntRange(1, 100_000), default=288, show_default=True, help="Five-minute steps.")
+@click.option("--pace", type=click.FloatRange(0, 60), help="Real seconds between ticks. Default: 0.4 on a terminal.")
 def demo_command(ticks: int, pace: float | None) -> None:
     """Run a simulated greenhouse, a broker and the daemon, at high speed."""
     from rich.console import Console
