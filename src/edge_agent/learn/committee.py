@@ -116,22 +116,20 @@ class Panel:
         questions, question_of_node = np.unique(columns + 1j * cuts, return_inverse=True)
         self._columns, self._cuts = questions.real.astype(np.intp), questions.imag[:, None].copy()
         self._question_of_node = question_of_node.reshape(DEPTH, -1)
-        classes = len(committees[0].prior)
+        self._classes = len(committees[0].prior)
         sizes = [len(each.weights) for each in committees]
         self._first_votes = np.concatenate([np.arange(size)[:, None] * PATTERNS for size in sizes])
         self._tallies = [
-            (slice(end - size, end), each.votes, np.ones(size))
+            (slice(end - size, end), each.votes)
             for each, size, end in zip(committees, sizes, accumulate(sizes), strict=True)
         ]
         floors = np.array([each.floor for each in committees])[:, None, None]
-        self._kept, self._spread = 1 - floors, floors / classes
-        self._adding = np.ones((classes, classes))  # A product sums a short last axis far sooner than `sum` does.
+        self._kept, self._spread = 1 - floors, floors / self._classes
 
     def odds(self, values: Floats) -> Floats:
         """(committees, rows, intervals) for a (rows, inputs) matrix: the pooled posteriors, not yet normalised."""
-        classes = len(self._adding)
-        totals = np.empty((len(self._tallies), len(values) * classes))
-        count = _VOTES_AT_ONCE // (len(self._first_votes) * classes) + 1
+        totals = np.empty((len(self._tallies), len(values), self._classes))
+        count = _VOTES_AT_ONCE // (len(self._first_votes) * self._classes) + 1
         for start in range(0, len(values), count):
             inputs = values[start : start + count].T
             is_above = inputs.take(self._columns, 0) >= self._cuts
@@ -139,14 +137,14 @@ class Panel:
             states = np.maximum(is_above.view(np.uint8), gaps.take(self._columns, 0))
             patterns = np.einsum("n,nmr->mr", STRIDES, states.take(self._question_of_node, 0))
             places = self._first_votes + patterns
-            cells = slice(start * classes, (start + count) * classes)
-            for committee, (members, votes, ones) in enumerate(self._tallies):
-                totals[committee, cells] = ones.dot(votes.take(places[members], 0).reshape(len(ones), -1))
-        return np.exp(totals).reshape(len(totals), len(values), classes)
+            for total, (members, votes) in zip(totals[:, start : start + count], self._tallies, strict=True):
+                # Not a matrix product, whose order of adding would make a row's answer depend on the other rows.
+                np.add.reduce(votes.take(places[members], 0), out=total)
+        return np.exp(totals)
 
     def posteriors(self, odds: Floats) -> Floats:
         """Normalised, and mixed with each committee's floor."""
-        return np.asarray(odds / (odds @ self._adding) * self._kept + self._spread)
+        return np.asarray(odds / np.einsum("crk->cr", odds)[..., None] * self._kept + self._spread)
 
 
 def softmax(scores: Floats, axis: int = -1) -> Floats:
