@@ -73,7 +73,7 @@ def main():
         with History(folder) as history:
             history.add(table.between(end=now))
         with lock_step(validate(Site, SITE), table.between(now), now, Path(folder)) as run:
-            page = run.agent.page = StatusServer(run.agent.site, "power_kw")
+            page = run.agent.page = StatusServer(run.agent.site)
             page.start()
             rows = run.rows.each_row()
             run.tick(*next(rows))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from math import inf
 from os import PathLike
 from pathlib import Path
@@ -141,6 +142,23 @@ class Site(SourceSettings):
         """A sensor with no unit is taken to be."""
         return self.units.get(sensor, "kW").lower() in ("kw", "kva")
 
+    @cached_property
+    def meter(self) -> str | None:
+        """The main meter: the tariff's, the first energy model's target, or else `power_kw`."""
+        if self.tariff:
+            return self.tariff.meter
+        targets = (self.targets_of(name)[0] for name in self.energy_models)
+        return next((name for name in chain(targets, ["power_kw"]) if name in self.all_sensors), None)
+
+    @property
+    def energy_models(self) -> list[str]:
+        return [name for name, recipe in self.models.items() if kinds.get(recipe.kind).predicts_demand]
+
+    def targets_of(self, model: str) -> tuple[str, ...]:
+        """A model that is given by `file` may leave them to its file."""
+        recipe = self.models[model]
+        return kinds.load(recipe.file).card.targets if recipe.file and not recipe.target else recipe.target
+
     @property
     def tariff_with_counter(self) -> TariffSettings | None:
         """Where [tariff] names no counter, it gets the meter's own."""
@@ -172,6 +190,17 @@ class Site(SourceSettings):
                 expanded = profiles.expand(name, plan, self.units.get(name)) if plan.profile else plan
                 found[name] = expanded.at_place(self.site.latitude, self.site.longitude)
         return found
+
+    def plan_from_file(self, name: str) -> Version | None:
+        """None unless it is a plan with a `file`. It loads pandas, so it is for commands."""
+        from edge_agent.plans.file import read_file
+        from edge_agent.plans.sources import in_site_units
+
+        if not (plan := self.all_plans.get(name)) or not plan.file:
+            return None
+        with naming(f"plans.{name}"):
+            version = read_file(name, plan, plan.timezone or self.zone, self.units.get(name))
+            return in_site_units(version, plan, self.all_sensors.get(name))
 
     def plans_of(self, versions: Mapping[str, Sequence[Version]]) -> Plans:
         max_ages = {name: plan.max_age for name, plan in self.all_plans.items() if plan.max_age}

@@ -38,7 +38,7 @@ def day(number, hour=0):
 
 
 def train(name, table, tariff=TARIFF):
-    return kinds.train(table, pickle.loads(pickle.dumps(recipes(tariff, {}, {})[name])))
+    return kinds.train(table, pickle.loads(pickle.dumps(recipes(tariff.meter, tariff)[name])))
 
 
 def new_advisor(tariff=TARIFF, memory=None):
@@ -57,15 +57,6 @@ def watch(advisor, name, model, table, start, end):
 
 def states(advice, alert):
     return [each.alerts[alert]["state"] for each in advice]
-
-
-def test_which_models_a_site_needs():
-    """A tariff needs both, an energy model alone needs the load model, and a bare site none."""
-    energy = {"energy": kinds.make_recipe("energy", target="kw")}
-
-    assert set(recipes(TARIFF, {}, {})) == {PEAK, LOAD}
-    assert {name: recipe.target for name, recipe in recipes(None, energy, {}).items()} == {LOAD: ("kw",)}
-    assert recipes(None, {}, {}) == {}
 
 
 @pytest.mark.parametrize(("name", "column"), [(PEAK, "probability"), (LOAD, "level")])

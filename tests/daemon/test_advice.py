@@ -20,7 +20,7 @@ def state_after_a_start(site, minute, kw, noticeable):
     recorder = Recorder(site.site.state_dir, site.history, site.mqtt.outbox)
     recorder.start()
     memory = Memory(recorder.recall)
-    advice = Advising(site, None, recorder, memory, background := Background("advice"))
+    advice = Advising(site, recorder, memory, background := Background("advice"))
     frame = Frame(1_800_000_000 + 60 * minute, {"kw": kw})
     alerts = advice.payloads(frame, predictions, predictors, Plans())["alerts"]
     background.stop()

@@ -143,8 +143,8 @@ def test_prices_have_no_say_in_the_peak_model():
     plain = tariff(limit=40, periods=[{"hours": "6-18", "limit": 30}])
     periods = [{"days": ["sun"], "price": 0.1}, {"hours": "6-18", "limit": 30, "price": 0.3}]
 
-    assert recipes(tariff(limit=40, price=0.2, periods=periods), {}, {}) == recipes(plain, {}, {})
-    assert PEAK not in recipes(tariff(price=0.2), {}, {})
+    assert recipes("kw", tariff(limit=40, price=0.2, periods=periods)) == recipes("kw", plain)
+    assert PEAK not in recipes("kw", tariff(price=0.2))
 
 
 @pytest.mark.parametrize("price", ["0,21", "0.21", "€0.21", True, float("nan"), [0.2]])

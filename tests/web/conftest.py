@@ -17,7 +17,7 @@ def clock():
 @pytest.fixture
 def server(clock, tmp_path):
     site = validate(Site, tomllib.loads(SITE), source=tmp_path / "site.toml")
-    server = StatusServer(site, "power_kw", simulated=True, monotonic=clock.monotonic)
+    server = StatusServer(site, simulated=True, monotonic=clock.monotonic)
     server.start()
     yield server
     server.stop()

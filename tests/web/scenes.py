@@ -42,9 +42,9 @@ class _Unplugged:
 
 
 @contextmanager
-def held(agent, tick, meter):
+def held(agent, tick):
     """The address of a page that stays at this tick."""
-    server = StatusServer(agent.site, meter, simulated=True, monotonic=lambda: 0)
+    server = StatusServer(agent.site, simulated=True, monotonic=lambda: 0)
     in_use = {name: each.model for name, each in agent.models.predictors.items()}
     server.update(tick, in_use, agent.plans.current, agent.models.workings())
     server.start()
@@ -78,7 +78,7 @@ def scenes(folder, days):
                 yield run, run.rows.each_row(), devices
 
     def hold(name, run, tick):
-        found[name] = Scene(stack.enter_context(held(run.agent, tick, "power_kw")), tick, table)
+        found[name] = Scene(stack.enter_context(held(run.agent, tick)), tick, table)
 
     def play(run, rows, ticks, states=None):
         for _, (time, row) in zip(range(ticks), rows, strict=False):

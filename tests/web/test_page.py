@@ -83,7 +83,7 @@ def test_a_bare_site(phone, tmp_path, meter, sections, shown):
     settings = validate(Site, own | sections | {"web": {"listen": "127.0.0.1:0"}})
     with lock_step(settings, Table(NOW + 60 * np.arange(3), columns), state_dir=tmp_path) as run:
         *_, tick = run.ticks()
-        with held(run.agent, tick, meter) as url:
+        with held(run.agent, tick) as url:
             assert shown in phone.open(url).text("main")
             assert phone.text("#updated").endswith("13 Jan, 14:32")
             check_every_view(phone, url)

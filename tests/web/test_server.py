@@ -221,4 +221,4 @@ def test_a_taken_port(server):
     """A second page on the same port is the user's to fix."""
     listen = urlsplit(server.url).netloc
     with pytest.raises(UserError, match=f"web.listen: .* {listen}: Address already in use"):
-        StatusServer(validate(Site, tomllib.loads(SITE.replace("127.0.0.1:0", listen))), None).start()
+        StatusServer(validate(Site, tomllib.loads(SITE.replace("127.0.0.1:0", listen)))).start()

@@ -13,7 +13,6 @@ from edge_agent.advice.unexpected import UnexpectedDemand, WithheldSpan
 from edge_agent.core.memory import Memory
 from edge_agent.core.payloads import Alert
 from edge_agent.core.times import HOUR
-from edge_agent.learn.card import Card
 from edge_agent.learn.recipe import Recipe
 from edge_agent.models import kinds
 from edge_agent.models.base import Model
@@ -52,19 +51,13 @@ class _Stopwatch:
 
 
 def recipes(
-    tariff: TariffSettings | None, models: Mapping[str, Recipe], cards: Mapping[str, Card]
+    meter: str, tariff: TariffSettings | None = None, loads: Mapping[str, float | None] | None = None
 ) -> dict[str, Recipe]:
-    """The internal models that a site needs. Without a tariff, the meter is the first energy model's target."""
-    if tariff:
-        load = LoadRecipe(kind="load", target=(tariff.meter,), counter=tariff.counter)
-        if not tariff.has_limit:
-            return {LOAD: load}
-        return {PEAK: PeakRecipe(kind="peak", target=(tariff.meter,), tariff=tariff.without_prices()), LOAD: load}
-    for name, recipe in models.items():
-        meter = cards[name].targets if name in cards else recipe.target
-        if kinds.get(recipe.kind).predicts_demand and meter:
-            return {LOAD: LoadRecipe(kind="load", target=meter[:1], counter=None)}
-    return {}
+    """The internal models that the alerts need. `loads` is as `full_levels` gives it."""
+    load = LoadRecipe(kind="load", target=(meter,), counter=tariff.counter if tariff else None, loads={**(loads or {})})
+    if not tariff or not tariff.has_limit:
+        return {LOAD: load}
+    return {PEAK: PeakRecipe(kind="peak", target=(meter,), tariff=tariff.without_prices()), LOAD: load}
 
 
 class Advisor:

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from edge_agent.core.errors import UserError, did_you_mean
 from edge_agent.core.times import DAY, HOUR, format_clock, format_time, get_zone, midnight, wall_clock
 from edge_agent.files.names import find, match_columns
-from edge_agent.history.plans import Version
 from edge_agent.history.store import History
 from edge_agent.models import kinds
 from edge_agent.models.load.settings import LoadSettings, full_levels, with_nameplates
@@ -122,7 +121,7 @@ class StoredPlans(NamedTuple):
     prices: Table
 
 
-def stored_plans(site: Site, target: str, read_file: Callable[[str], Version], start: float, end: float) -> StoredPlans:
+def stored_plans(site: Site, target: str, start: float, end: float) -> StoredPlans:
     """As they stood at the start, so that a start in the past has no hindsight.
 
     At the present, a plan's file is read, since no daemon may have stored it yet.
@@ -131,7 +130,7 @@ def stored_plans(site: Site, target: str, read_file: Callable[[str], Version], s
         plans = site.stored_plans(history, start - LOOKBACK)
         # Where the readings end is the present, which lies up to a step past the start.
         known_at = start if len(history.read([], start + HOUR, start + DAY)) else start + HOUR
-    files = {name: read_file(name) for name in site.plans if site.all_plans[name].file and known_at > start}
+    files = {name: file for name in site.plans if known_at > start and (file := site.plan_from_file(name))}
     latest = {
         name: [file, *plans.versions[name], since(file, max(start, file.times[0]))] for name, file in files.items()
     }

@@ -159,11 +159,10 @@ def trust_meter_command(site_file: Path, start: str | None) -> None:
     follows within two minutes.
     """
     from edge_agent.core.times import format_time, parse_time
-    from edge_agent.training.site_models import load_site_models
 
     site, history = open_history(site_file)
     zone = site.site.timezone
-    if not (meter := load_site_models(site).meter):
+    if not (meter := site.meter):
         raise UserError(f"{site_file} has no meter: no [tariff], no energy model, and no sensor named power_kw.")
     began = history.trust_meter(meter, parse_time(start, zone) if start else None)
     click.echo(f"The readings of {meter} are trusted from {format_time(began, zone)}.")

@@ -23,10 +23,9 @@ def loads_command(
 ) -> None:
     """Say what each device draws, from the steps that it makes in the main meter."""
     from edge_agent.analysis.loads import find_loads
-    from edge_agent.training.site_models import load_site_models
 
     site = optional_site(site_file)
-    meter = target or (load_site_models(site).meter if site else None)
+    meter = target or (site.meter if site else None)
     if not meter:
         raise UserError("Name the main meter with --target.")
     table = load_table(files, site, reading, [meter])

@@ -66,7 +66,6 @@ def outlook_command(
     from edge_agent.analysis.planning import make_outlook, stored_plans
     from edge_agent.core.settings import validate
     from edge_agent.core.times import MINUTE, parse_time
-    from edge_agent.daemon.plans import read_plan_file
     from edge_agent.tariff.settings import TariffSettings
 
     site = optional_site(site_file)
@@ -87,7 +86,7 @@ def outlook_command(
         hours=hours,
         changes=changes,
         loads=site.loads if site else None,
-        stored=partial(stored_plans, site, target, partial(read_plan_file, site)) if site and not files else None,
+        stored=partial(stored_plans, site, target) if site and not files else None,
         tariff=tariff,
     )
     for warning in found.warnings():
@@ -106,10 +105,9 @@ def _meter(site: "Site | None") -> str:
     from edge_agent.models import kinds
 
     if site:
-        own = [each.target[0] for each in site.models.values() if each.target and kinds.get(each.kind).reads_plans]
-        meters = (*own, site.tariff.meter if site.tariff else "power_kw")
-        if meters[0] in site.all_sensors:
-            return meters[0]
+        outlooks = (name for name, recipe in site.models.items() if kinds.get(recipe.kind).reads_plans)
+        if meter := next((site.targets_of(name)[0] for name in outlooks), site.meter):
+            return meter
     raise UserError("Name the meter's column with --target.")
 
 

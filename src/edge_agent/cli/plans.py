@@ -8,7 +8,7 @@ from edge_agent.cli.console import note, printable
 from edge_agent.core.clock import SystemClock
 from edge_agent.core.payloads import PlanHealth
 from edge_agent.core.times import format_time, parse_time
-from edge_agent.daemon.plans import read_plan_file, sources_of
+from edge_agent.daemon.plans import sources_of
 from edge_agent.models.listings import Listing
 from edge_agent.plans.standing import Standing
 from edge_agent.plans.timeline import Plans
@@ -26,8 +26,8 @@ def check_plans(site: Site) -> list[str]:
         sensor = site.all_sensors.get(name)
         if plan.file and not plan.file.exists():
             note(f"plans.{name}: There is no file {plan.file} yet. The plan is missing until there is.")
-        elif plan.file:
-            read_plan_file(site, name)
+        else:
+            site.plan_from_file(name)
         origin = plan.profile or plan.file or (plan.mqtt.topic if plan.mqtt else "HTTP")
         lines.append(f"plan {name}: from {origin}; it foretells {'its' if sensor else 'no'} sensor")
     return lines

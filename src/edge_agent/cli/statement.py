@@ -19,7 +19,6 @@ def statement_command(site_file: Path, month: str | None, out: Path | None, as_j
     """A month's kWh and cost by day and by load, with its peak, alerts and gaps."""
     from edge_agent.advice.bill import left_out
     from edge_agent.core.atomic import replacing
-    from edge_agent.daemon.plans import read_plan_file
     from edge_agent.site import load_site
     from edge_agent.statement import months
     from edge_agent.statement.figures import Sources
@@ -30,7 +29,7 @@ def statement_command(site_file: Path, month: str | None, out: Path | None, as_j
     site, now = load_site(site_file), time.time()
     first = months.parse_month(month) if month else months.usual_month(site, now)
     names = site.tariff.price_plans if site.tariff else ()
-    plans = {name: read_plan_file(site, name) for name in names if name in site.plans and site.all_plans[name].file}
+    plans = {name: plan for name in names if (plan := site.plan_from_file(name))}
     found = months.month_statement(site, first, now, Sources(plans, months.loads_for(site, first)))
     if out:
         with replacing(out) as stream:

@@ -106,9 +106,8 @@ def _with_sums(table: "Table", site: "Site") -> "Table":
 def _check_meter(site: "Site", history: "History", changed: Collection[str], start: float, end: float) -> None:
     from edge_agent.core.times import format_time
     from edge_agent.daemon.meter import check_again
-    from edge_agent.training.site_models import load_site_models
 
-    meter = load_site_models(site).meter
+    meter = site.meter
     if meter and meter in changed and (spans := check_again(history, site, meter, start, end)):
         hours = sum(span.end - span.start for span in spans) / 3600
         note(

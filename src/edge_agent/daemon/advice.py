@@ -23,12 +23,10 @@ from edge_agent.table import Frame
 
 
 class Advising:
-    def __init__(
-        self, site: Site, meter: str | None, recorder: Recorder, memory: Memory, background: Background
-    ) -> None:
+    def __init__(self, site: Site, recorder: Recorder, memory: Memory, background: Background) -> None:
         self._site = site
         self._recorder = recorder
-        self._meter = meter if meter and site.is_in_kw(meter) else None
+        self._meter = site.meter if site.meter and site.is_in_kw(site.meter) else None
         self._counters = LoadCounters(site.site.period, memory)
         self._load_model: Model | None = None
         self._loads = site.all_loads(None)

@@ -93,7 +93,7 @@ class Agent:
         if self.site.web and self._recorded is None:
             from edge_agent.web.server import StatusServer
 
-            self.page = StatusServer(self.site, self._site_models.meter, simulated="simulated" in self._flags)
+            self.page = StatusServer(self.site, simulated="simulated" in self._flags)
             self.page.start()
             self._serving.callback(self.page.stop)
 

@@ -1,7 +1,6 @@
 """The `cost` topic at work: the month is read from history off the tick's thread. Nothing is stored for it."""
 
 from collections import deque
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -16,7 +15,7 @@ from edge_agent.daemon.background import Background
 from edge_agent.daemon.failure import Failure
 from edge_agent.history.recorder import Recorder
 from edge_agent.history.store import History
-from edge_agent.models.base import Model
+from edge_agent.models import kinds
 from edge_agent.past.bills import read_metered, site_biller
 from edge_agent.past.readings import former_names
 from edge_agent.plans.timeline import Plans, merged
@@ -32,15 +31,12 @@ RETRY_AFTER = 5 * MINUTE
 class Costing:
     """For a site whose tariff has prices."""
 
-    def __init__(
-        self, site: Site, given: Mapping[str, Model], recorder: Recorder, memory: Memory, background: Background
-    ) -> None:
-        """`given` are the models that the site file gives by `file`."""
+    def __init__(self, site: Site, recorder: Recorder, memory: Memory, background: Background) -> None:
         assert site.tariff
         self._site, self._recorder, self._biller = site, recorder, site_biller(site)
         self._formerly = former_names(memory)
-        targets = {name: given[name].card.targets if name in given else own.target for name, own in site.models.items()}
-        curves = [f"{name}/{CURVE}" for name in targets if targets[name] == (site.tariff.meter,)]
+        outlooks = (name for name, recipe in site.models.items() if kinds.get(recipe.kind).reads_plans)
+        curves = [f"{name}/{CURVE}" for name in outlooks if site.targets_of(name) == (site.meter,)]
         self._watch = CostWatch(self._biller, curves)
         self._settled: deque[tuple[int, Settled]] = deque(maxlen=1)
         self._clock_steps = 0

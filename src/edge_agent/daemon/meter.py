@@ -70,12 +70,10 @@ class _Stored(NamedTuple):
 
 
 class MeterWatch:
-    def __init__(
-        self, site: Site, meter: str | None, recorder: Recorder, memory: Memory, background: Background
-    ) -> None:
-        self._site, self._meter, self._recorder, self._memory = site, meter, recorder, memory
+    def __init__(self, site: Site, recorder: Recorder, memory: Memory, background: Background) -> None:
+        self._site, self._meter, self._recorder, self._memory = site, site.meter, recorder, memory
         self._formerly = former_names(memory)
-        self._check = _new_check(site, meter, []) if meter else None
+        self._check = _new_check(site, site.meter, []) if site.meter else None
         self._warmed: deque[MeterCheck] = deque(maxlen=1)
         self._last_minutes = LastMinutes()
         self._bookmarks = memory.keep("meter bookmark", list[tuple[Bookmark, int]])

@@ -5,14 +5,14 @@ from functools import partial
 import structlog
 
 from edge_agent.core.clock import Clock
-from edge_agent.core.errors import UserError, naming
+from edge_agent.core.errors import UserError
 from edge_agent.core.payloads import PlanHealth
 from edge_agent.core.times import HOUR
 from edge_agent.daemon.background import Background
 from edge_agent.history import plans
 from edge_agent.history.recorder import Recorder
 from edge_agent.history.store import History
-from edge_agent.plans.sources import Sources, in_site_units
+from edge_agent.plans.sources import Sources
 from edge_agent.plans.standing import KEPT_IN_MEMORY, Standing
 from edge_agent.plans.timeline import Plans
 from edge_agent.site import Site
@@ -23,15 +23,6 @@ log = structlog.get_logger()
 
 def sources_of(site: Site, client_id: str, clock: Clock, *, offline: bool = False) -> Sources:
     return Sources({} if offline else site.all_plans, site, site.mqtt, client_id, clock)
-
-
-def read_plan_file(site: Site, name: str) -> plans.Version:
-    """For commands. It loads pandas."""
-    from edge_agent.plans.file import read_file
-
-    plan, sensor = site.all_plans[name], site.all_sensors.get(name)
-    with naming(f"plans.{name}"):
-        return in_site_units(read_file(name, plan, plan.timezone or site.zone, site.units.get(name)), plan, sensor)
 
 
 class Planning:

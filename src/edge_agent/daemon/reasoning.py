@@ -41,7 +41,7 @@ class Reasoning:
         flags: Sequence[Flag],
     ) -> None:
         """Its parts start now, and stop with the stack. `flags` go on every prediction."""
-        self._site, self._meter_name, self._plans, self._flags = site, site_models.meter, plans, flags
+        self._site, self._plans, self._flags = site, plans, flags
         self._backgrounds: list[Background] = []
 
         def background(name: str) -> Background:
@@ -50,18 +50,18 @@ class Reasoning:
             return made
 
         now = clock.time() if clock_trusted else None
-        self._meter = MeterWatch(site, site_models.meter, recorder, keeper.memory, background("meter"))
+        self._meter = MeterWatch(site, recorder, keeper.memory, background("meter"))
         self._meter.start(now)
         self.models = Models(site, site_models, recorder, keeper, plans, clock, in_child=in_child)
         stack.callback(self.models.stop)
         self.models.start(clock_trusted=clock_trusted)
-        self.advice = Advising(site, site_models.meter, recorder, keeper.memory, background("advice"))
+        self.advice = Advising(site, recorder, keeper.memory, background("advice"))
         self.advice.start(now)
         self._cost: Costing | None = None
         if site.tariff and site.tariff.has_prices:
             from edge_agent.daemon import cost
 
-            self._cost = cost.Costing(site, site_models.given, recorder, keeper.memory, background("cost"))
+            self._cost = cost.Costing(site, recorder, keeper.memory, background("cost"))
             self._cost.start(now, plans.current)
 
     def answer(self, frame: Frame) -> tuple[Checked, dict[str, Prediction], dict[str, dict[str, Any]]]:
@@ -84,7 +84,7 @@ class Reasoning:
     def after_publishing(self, checked: Checked) -> None:
         frame = checked.frame
         if checked.past_changed and frame.clock_trusted:
-            self.models.revise(self._meter_name, checked.revised_from)
+            self.models.revise(self._site.meter, checked.revised_from)
             self.advice.realign(frame.time)
         if self._cost:
             self._cost.after_publishing(frame, self._plans.current, past_changed=checked.past_changed)

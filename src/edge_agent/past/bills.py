@@ -7,7 +7,6 @@ from edge_agent.core.errors import UserError
 from edge_agent.history.exclusions import ONLY_FOR_TRAINING
 from edge_agent.history.plans import Version
 from edge_agent.history.store import History
-from edge_agent.models import kinds
 from edge_agent.past.readings import FormerName, believed
 from edge_agent.site import Site
 from edge_agent.table import Table
@@ -16,14 +15,11 @@ from edge_agent.tariff.settings import TariffSettings
 
 def site_biller(site: Site) -> Biller:
     """A site with no tariff still has kWh, and a highest quarter hour."""
-    if tariff := site.tariff_with_counter:
-        return Biller(tariff, site.zone, site.site.period)
-    metered = (recipe for recipe in site.models.values() if kinds.get(recipe.kind).predicts_demand)
-    targets = (kinds.load(each.file).card.targets if each.file and not each.target else each.target for each in metered)
-    meter = next(targets, ("power_kw",))[0]
-    if meter not in site.all_sensors or not site.is_in_kw(meter):
+    if not site.meter or not site.is_in_kw(site.meter):
         raise UserError("The site has no meter in kW. Name one as `meter` under [tariff].")
-    tariff = TariffSettings.model_construct(meter=meter, counter=site.counter_of(meter))
+    tariff = site.tariff_with_counter or TariffSettings.model_construct(
+        meter=site.meter, counter=site.counter_of(site.meter)
+    )
     return Biller(tariff, site.zone, site.site.period)
 
 

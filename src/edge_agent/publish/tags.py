@@ -73,7 +73,7 @@ def _of_loads(site: Site, loads: Iterable[Load]) -> Iterator[Tag]:
     Tags go by sensor, and so stay the same when loads are found to switch together. The first then has their kW.
     """
     by_sensor = {name: load for load in loads for name in load.draw.sensors}
-    is_learned = site.tariff or any(kinds.get(recipe.kind).predicts_demand for recipe in site.models.values())
+    is_learned = site.tariff or site.energy_models
     units = site.units
     names = [
         name

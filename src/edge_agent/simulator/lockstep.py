@@ -14,7 +14,6 @@ from edge_agent.core.clock import ManualClock
 from edge_agent.core.errors import UserError
 from edge_agent.core.times import HOUR, MINUTE, opens_a_minute
 from edge_agent.daemon.agent import Agent
-from edge_agent.daemon.plans import read_plan_file
 from edge_agent.history.store import History
 from edge_agent.plans.file import from_column
 from edge_agent.plans.timeline import without_repeats
@@ -105,9 +104,9 @@ def _store_past(site: Site, past: Table) -> None:
 
 
 def _store_plans(site: Site, table: Table) -> None:
-    for name, plan in site.all_plans.items():
-        if plan.file:
-            version = read_plan_file(site, name)
+    for name in site.plans:
+        if from_file := site.plan_from_file(name):
+            version = from_file
         elif name in table.columns and not np.isnan(table.columns[name]).all():
             version = from_column(table, name)
         else:

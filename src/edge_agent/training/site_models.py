@@ -17,21 +17,14 @@ class SiteModels:
     """The models given by `file`, loaded and checked against the site."""
     self_trained: dict[str, Recipe]
     """The rest, with those that the alerts need."""
-    meter: str | None
-    """The site's main meter: the tariff's, the first energy model's target, or else `power_kw`."""
 
 
 def load_site_models(site: Site) -> SiteModels:
     given = {name: _load_given(name, recipe, site) for name, recipe in site.models.items() if recipe.file}
     own = {name: recipe for name, recipe in site.models.items() if name not in given}
-    cards = {name: model.card for name, model in given.items()}
-    for name, recipe in advisor.recipes(site.tariff_with_counter, site.models, cards).items():
-        if all(target in site.all_sensors for target in recipe.target):
-            own[name] = recipe
-    if advisor.LOAD in own:
-        own[advisor.LOAD] = own[advisor.LOAD].model_copy(update={"loads": full_levels(site.loads, site.units)})
-    meter = own[advisor.LOAD].target[0] if advisor.LOAD in own else "power_kw"
-    return SiteModels(given, own, meter if meter in site.all_sensors else None)
+    if site.meter and (site.tariff or site.energy_models):
+        own |= advisor.recipes(site.meter, site.tariff_with_counter, full_levels(site.loads, site.units))
+    return SiteModels(given, own)
 
 
 def _load_given(name: str, recipe: Recipe, site: Site) -> Model:

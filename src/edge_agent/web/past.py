@@ -38,13 +38,12 @@ def listed(values: Floats) -> list[float | None]:
 class Past:
     site: Site
     history: History
-    meter: str | None
     now: float
     give_way: Callable[[], object]
 
     def of_sensor(self, sensor: str | None, kind: str, day: str | None) -> dict[str, Any]:
         """One sensor, by default the meter, and the alerts. `kind` is "recent", or as for `calendar_span`."""
-        sensor = sensor or self.meter or next(iter(self.site.all_sensors), "")
+        sensor = sensor or self.site.meter or next(iter(self.site.all_sensors), "")
         if sensor not in self.site.all_sensors:
             raise UserError("The site has no such sensor.")
         zone, biller = self.site.zone, self._biller(sensor)

@@ -39,11 +39,9 @@ class _Latest(NamedTuple):
 
 
 class StatusServer:
-    def __init__(
-        self, site: Site, meter: str | None, *, simulated: bool = False, monotonic: Callable[[], float] = time.monotonic
-    ) -> None:
-        self._site, self._meter = site, meter
-        self._about = {"site": status.of_site(site, meter), "simulated": simulated}
+    def __init__(self, site: Site, *, simulated: bool = False, monotonic: Callable[[], float] = time.monotonic) -> None:
+        self._site = site
+        self._about = {"site": status.of_site(site), "simulated": simulated}
         self._monotonic = monotonic
         self._patience = longest_silence(site.site.period)
         self._latest: _Latest | None = None
@@ -151,7 +149,7 @@ class StatusServer:
         from edge_agent.web.past import Past
 
         with History(site.site.state_dir) as history:
-            past = Past(site, history, self._meter, now, self._give_way)
+            past = Past(site, history, now, self._give_way)
             if path == "/sensors.json":
                 return _json(past.of_all_sensors())
             return _json(past.of_sensor(query.get("sensor"), query.get("span", "recent"), query.get("date")))

@@ -12,7 +12,7 @@ from edge_agent.sources.modbus.settings import BIT_TABLES
 from edge_agent.sources.sensor import SensorSettings
 
 
-def of_site(site: Site, meter: str | None) -> dict[str, Any]:
+def of_site(site: Site) -> dict[str, Any]:
     tariff, seldom = site.tariff, site.seldom_measured
     sensors = {
         name: {
@@ -27,7 +27,7 @@ def of_site(site: Site, meter: str | None) -> dict[str, Any]:
         "name": site.site.name,
         "timezone": site.zone,
         "period": site.site.period,
-        "meter": meter,
+        "meter": site.meter,
         "tariff": tariff and {key: getattr(tariff, key) for key in ("window", "currency", "has_limit", "has_prices")},
         "sensors": sensors,
         "labels": {name: site.label(name) for name in (*site.all_sensors, *site.models, *site.all_plans)},
