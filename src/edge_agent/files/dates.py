@@ -23,6 +23,14 @@ def order_in(header: str) -> str | None:
 
 def settle_days(by_order: NDArray[np.float32], order: str | None, error: RowError) -> Floats:
     """Each row's days since 1970, given those under each of DATE_ORDERS."""
+    bits = by_order.view(np.int32)  # So that NaN equals NaN.
+    starts = np.flatnonzero(np.append(True, (bits[1:] != bits[:-1]).any(axis=1)))
+    days = _settle_runs(by_order[starts], order, lambda run, problem: error(int(starts[run]), problem))
+    return days.repeat(np.diff(starts, append=len(by_order)))
+
+
+def _settle_runs(by_order: NDArray[np.float32], order: str | None, error: RowError) -> Floats:
+    """The same for the first row of each run of one date."""
     days = by_order[:, [DATE_ORDERS.index(order)] if order else slice(None)]
     fits = ~np.isnan(days).any(axis=0)
     if not fits.any():

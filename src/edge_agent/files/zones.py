@@ -1,6 +1,7 @@
 """From what a wall clock showed to the instant, through both daylight-saving changes."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
 from edge_agent.core.times import DAY, HOUR, MINUTE, format_time, utc_offset, wall_clock
@@ -20,7 +21,7 @@ def offset_name(seconds: float) -> str:
     return f"{'-' if seconds < 0 else '+'}{hours:02}:{minutes:02}"
 
 
-def zone_of(times: Floats, offsets: Floats, note: Note) -> str:
+def zone_of(times: Floats, offsets: NDArray[np.floating], note: Note) -> str:
     """The zone whose clock has these offsets at these times."""
     distinct, counts = np.unique(offsets, return_counts=True)
     commonest = offset_name(distinct[counts.argmax()]) if distinct[counts.argmax()] else "UTC"
@@ -39,10 +40,12 @@ def offsets_at(times: Floats, zone: str) -> Floats:
 
 def localise(walls: Floats, zone: str, note: Note) -> Floats:
     """The instants at which the zone's clock showed `walls`, which are in the order of the file. NaN if never."""
-    days, day_of_row = np.unique(walls // DAY, return_inverse=True)
+    newest_first = (walls[1:] < walls[:-1]).sum() > (walls[1:] > walls[:-1]).sum()
+    days = np.unique(day_numbers := np.floor(walls / DAY))
+    day_of_row = days.searchsorted(day_numbers)
+    del day_numbers
     before, after = (np.array([utc_offset(day * DAY, zone) for day in days + shift]) for shift in (-1, 2))
     times = walls - before[day_of_row]
-    newest_first = np.sign(np.diff(walls)).sum() < 0
     for day in np.flatnonzero(before != after):
         rows = np.flatnonzero(day_of_row == day)[:: -1 if newest_first else 1]
         times[rows] = _around_change(walls[rows], before[day], after[day], zone, note)
