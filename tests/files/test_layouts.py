@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_agent.core.errors import UserError
-from edge_agent.files import body
 from edge_agent.files.reader import read_tables
 from tests.files.tables import clocks, said, stamps, values
 
@@ -59,10 +58,8 @@ RESAVINGS = {
 
 
 @pytest.mark.parametrize("name", RESAVINGS)
-@pytest.mark.parametrize("piece", [10, 10_000])
-def test_resavings(read, name, piece, monkeypatch):
-    """Another way of saving a table gives the same table, wherever the pieces are cut."""
-    monkeypatch.setattr(body, "_PIECE", piece)
+def test_resavings(read, name):
+    """Another way of saving a table gives the same table."""
     table = read(RESAVINGS[name])
 
     assert stamps(table) == ["2027-01-13T10:00:00Z", "2027-01-13T10:05:00Z", "2027-01-13T10:10:00Z"]

@@ -1,5 +1,6 @@
 """The rows below the header, read a piece at a time so that memory stays near the size of the result."""
 
+import csv
 import io
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,16 +11,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from edge_agent.files import scratch
 from edge_agent.files.layout import Layout, is_annotation
 from edge_agent.files.numbers import MISSING
 from edge_agent.files.options import Note, counted
-from edge_agent.files.sheets import Sheet
+from edge_agent.files.sheets import Sheet, as_text, count_lines, count_of
 from edge_agent.files.stamps import Stamps, is_stamp, parse_stamps
 from edge_agent.table import Floats, Ints, Mask
 
 MAX_CELLS = 250_000_000
 
-_PIECE = 2_000_000
+_STAMP_BYTES = 96
 _MISSING = sorted({spell(word) for word in MISSING for spell in (str, str.upper, str.title)} | {"NaN"})
 
 
@@ -27,7 +29,7 @@ class Cells:
     """One column. A piece of plain numbers is kept as numbers, and any other as codes into its distinct texts."""
 
     def __init__(self, capacity: int) -> None:
-        self.numbers: Floats = np.empty(capacity)
+        self.numbers: Floats = scratch.empty(capacity)
         self.codes: NDArray[np.int32] | None = None
         """-1 where a cell is empty or among the numbers."""
         self.texts: dict[str, int] = {}
@@ -38,15 +40,16 @@ class Cells:
             self.numbers[rows] = piece.to_numpy(float)
             return
         if self.codes is None:
-            self.codes = np.full(len(self.numbers), -1, np.int32)
+            self.codes = scratch.kept(np.full(len(self.numbers), -1, np.int32))
         codes, texts = pd.factorize(piece)
         known = [self.texts.setdefault(str(text).strip(), len(self.texts)) for text in texts.tolist()]
         self.numbers[rows] = np.nan
         self.codes[rows] = np.array([*known, -1])[codes]
 
-    def keep(self, rows: slice | Mask) -> None:
-        self.numbers = self.numbers[rows]
-        self.codes = None if self.codes is None else self.codes[rows]
+    def keep(self, rows: Mask) -> None:
+        """The mask may end before the cells do."""
+        self.numbers = scratch.rewritten(self.numbers, self.numbers[: len(rows)][rows])
+        self.codes = None if self.codes is None else scratch.rewritten(self.codes, self.codes[: len(rows)][rows])
 
     def filled(self, rows: slice | Ints = slice(None)) -> Mask:
         filled = ~np.isnan(self.numbers[rows])
@@ -55,9 +58,8 @@ class Cells:
 
 @dataclass(frozen=True)
 class Body:
-    lines: Ints
+    lines: NDArray[np.int32]
     """Each row's line in the file."""
-    stamps: Stamps
     columns: dict[int, Cells]
     headers: list[int]
     """The lines on which the header stands, the first included."""
@@ -74,31 +76,30 @@ class _OddRows:
     """What each has in place of a time."""
 
 
-def read_body(sheet: Sheet, layout: Layout, mark: str, note: Note) -> Body:
+def read_body(sheet: Sheet, layout: Layout, mark: str, note: Note) -> tuple[Body, Stamps]:
     """The rows that have a stamp."""
-    start = sheet.position(layout.first_row)
-    capacity = sheet.text.count("\n", start) + 1
+    capacity = sheet.line_count - layout.first_row
     if capacity * len(layout.header) > MAX_CELLS:
         raise sheet.error(f"There are over {MAX_CELLS:,} cells. Export fewer columns, or a shorter period.")
     columns = {column: Cells(capacity) for column in range(len(layout.header)) if column not in layout.stamp_columns}
-    pieces, odd, count = [], _OddRows(), 0
-    for text in _pieces(sheet.text, start):
+    stamps, odd, count = Stamps.unknown(capacity), _OddRows(), 0
+    for text in _whole_rows(sheet.pieces(sheet.position(layout.first_row))):
         line = layout.first_row + count + 1
-        frame = _parse(Sheet(sheet.name, text, sheet.separator), layout, mark, line, odd)
+        frame = _parse(sheet, text, layout, mark, line, odd)
+        if count + len(frame) > capacity:
+            raise sheet.changed()
         for column, cells in columns.items():
             cells.put(count, frame[column])
-        stamps = _stamps(frame, layout.time_columns)
+        own = _stamps(frame, layout.time_columns)
         if layout.end_columns:
-            stamps = stamps.until(_stamps(frame, layout.end_columns))
-        odd.unstamped |= _unstamped_rows(layout, frame[~stamps.dated], line)
-        pieces.append(stamps)
+            own = own.until(_stamps(frame, layout.end_columns))
+        if not own.dated.all():
+            odd.unstamped |= _unstamped_rows(layout, frame[~own.dated], line)
+        stamps.put(slice(count, count + len(frame)), own)
         count += len(frame)
-    stamps = Stamps.concatenate(pieces)
-    dated = stamps.dated
-    for cells in columns.values():
-        cells.keep(slice(count))
-    if not dated.all():
-        stamps = stamps[dated]
+    dated = stamps.dated[:count].copy()
+    if dated.sum() < capacity:
+        stamps = stamps.dated_only()
         for cells in columns.values():
             cells.keep(dated)
     _report_long(sheet, layout, odd.long, len(stamps.dated), note)
@@ -108,47 +109,62 @@ def read_body(sheet: Sheet, layout: Layout, mark: str, note: Note) -> Body:
     _report_unstamped(sheet, odd.unstamped, titles, len(stamps.dated), note)
     if short := [line for line in odd.short if dated[line - layout.first_row - 1]]:
         note(f"{counted(len(short), 'row')} ended early, first on line {short[0]}. The absent cells are missing.")
-    return Body(np.flatnonzero(dated) + layout.first_row + 1, stamps, columns, [layout.header_line, *headers])
+    lines = np.arange(layout.first_row + 1, layout.first_row + count + 1, dtype=np.int32)[dated]
+    return Body(lines, columns, [layout.header_line, *headers]), stamps
 
 
 def _stamps(frame: pd.DataFrame, columns: list[int]) -> Stamps:
-    stamps, *clock = (parse_stamps(frame[column].fillna("").to_numpy(object)) for column in columns)
+    stamps, *clock = (parse_stamps(np.asarray(frame[column], bytes)) for column in columns)
     return stamps.at_clock(clock[0]) if clock else stamps
 
 
-def _pieces(text: str, start: int) -> Iterator[str]:
-    while start < len(text):
-        end = text.find("\n", start + _PIECE) + 1 or len(text)
-        if text.count('"', start, end) % 2:  # The cut may be inside a quoted cell.
-            closing = text.find('"', end, end + _PIECE)
-            end = end if closing < 0 else text.find("\n", closing) + 1 or len(text)
-        yield text[start:end]
-        start = end
+def _whole_rows(pieces: Iterator[str]) -> Iterator[str]:
+    """The pieces, with a cut that falls inside a quoted cell moved back to the start of its row."""
+    text = ""
+    for piece in pieces:
+        text += piece
+        if end := _end_of_rows(text):
+            yield text[:end]
+            text = text[end:]
+    if text:
+        yield text
 
 
-def _parse(piece: Sheet, layout: Layout, mark: str, line: int, odd: _OddRows) -> pd.DataFrame:
+def _end_of_rows(text: str) -> int:
+    """The last end of a line that has no open quote before it."""
+    end, quotes = len(text), text.count('"') if '"' in text else 0
+    while quotes % 2:
+        if len(text) - end > csv.field_size_limit():  # No cell is that long, so the quote is a stray one.
+            return len(text)
+        start = text.rfind("\n", 0, end - 1) + 1
+        end, quotes = start, quotes - text.count('"', start, end)
+    return end
+
+
+def _parse(sheet: Sheet, text: str, layout: Layout, mark: str, line: int, odd: _OddRows) -> pd.DataFrame:
     """The piece that starts on `line`. Rows with too few or too many cells are added to `odd`."""
-    lines = piece.text.count("\n") + (not piece.text.endswith("\n"))
-    if piece.text.count(piece.separator) == lines * (len(layout.header) - 1):
+    data = text.encode()
+    lines = count_lines(data)
+    if count_of(sheet.separator, data) == lines * (len(layout.header) - 1):
         with suppress(pd.errors.ParserError):
-            if len(frame := _frame(piece.text, piece.separator, layout, mark)) == lines:
+            if len(frame := _frame(data, sheet.separator, layout, mark)) == lines:
                 return frame
-    checked = Sheet.of_rows(piece.name, _checked_rows(piece, layout, line, odd), piece.separator)
-    return _frame(checked.text, piece.separator, layout, mark)
+    checked = as_text(_checked_rows(sheet.with_text(text), layout, line, odd), sheet.separator)
+    return _frame("".join(checked).encode(), sheet.separator, layout, mark)
 
 
 def _checked_rows(piece: Sheet, layout: Layout, line: int, odd: _OddRows) -> Iterator[list[str]]:
     """The slow way, for a piece whose rows are not all like the header."""
-    width, start = len(layout.header), 0
-    for number, (row, end) in enumerate(piece.rows(), line):
-        if piece.text.find("\n", start, end - 1) >= 0 and _has_rows_inside_a_cell(row, piece.separator):
+    width, start = len(layout.header), line
+    for number, (row, end) in enumerate(piece.rows(line), line):
+        if end > start and _has_rows_inside_a_cell(row, piece.separator):
             raise piece.error("A quote on this line is never closed, and hides the rows below. Remove it.", number)
         if any(row[width:]) and is_stamp(row[layout.time]):
             odd.long[number] = len(row)
             row.clear()
         elif len(row) < width and any(layout.header[len(row) :]):
             odd.short.append(number)
-        start = end
+        start = end + 1
         yield row[:width]
 
 
@@ -157,15 +173,17 @@ def _has_rows_inside_a_cell(row: list[str], separator: str) -> bool:
     return any(is_stamp(cell.strip()) for line in lines for cell in line.split(separator))
 
 
-def _frame(text: str, separator: str, layout: Layout, mark: str) -> pd.DataFrame:
+def _frame(data: bytes, separator: str, layout: Layout, mark: str) -> pd.DataFrame:
+    # Stamps are read as bytes, so that pandas makes no object for each. A repeated header has to fit in too.
+    stamp_types = {at: f"S{_STAMP_BYTES + len(layout.header[at].encode())}" for at in layout.stamp_columns}
     # The empty first row fixes the width, so that pandas refuses a longer row wherever it is.
     frame = pd.read_csv(
-        io.BytesIO(f"{separator * (len(layout.header) - 1)}\n{text}".encode()),
+        io.BytesIO(f"{separator * (len(layout.header) - 1)}\n".encode() + data),
         sep=separator,
         header=None,
-        dtype=dict.fromkeys(layout.stamp_columns, object),
+        dtype=stamp_types,
         decimal=mark,
-        na_values=[word for word in _MISSING if word.casefold() not in layout.words],
+        na_values=_missing(layout),
         keep_default_na=False,
         skipinitialspace=True,
         skip_blank_lines=False,
@@ -174,9 +192,16 @@ def _frame(text: str, separator: str, layout: Layout, mark: str) -> pd.DataFrame
     return frame.iloc[1:].reset_index(drop=True)
 
 
+def _missing(layout: Layout) -> list[str]:
+    return [word for word in _MISSING if word.casefold() not in layout.words]
+
+
 def _unstamped_rows(layout: Layout, rows: pd.DataFrame, line: int) -> dict[int, str]:
     """The time cell of each row that isn't blank, by line."""
-    found = {}
+    found, missing = {}, _missing(layout)
+    for column in layout.stamp_columns:
+        texts = pd.Series([cell.decode(errors="ignore") for cell in rows[column].tolist()], rows.index, object)
+        rows[column] = texts.mask(texts.isin(missing))
     for number, *row in rows.dropna(how="all").itertuples(name=None):
         cells = ["" if pd.isna(cell) else str(cell).strip() for cell in row]
         stamp = " ".join(cells[column] for column in layout.time_columns).strip()

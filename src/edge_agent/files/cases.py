@@ -29,7 +29,7 @@ def read_cases(path: Path, variables: Sequence[Variable], note: Note = ignore, e
         note(f"{sheet.name}: These columns are not nodes, and are left out: {', '.join(unused)}.")
     code = cache(_code)
     cases, in_body = [], False
-    for row, end in sheet.rows():
+    for row, line in sheet.rows():
         if row == header:
             in_body = True
         elif in_body and row and row[0].casefold().rstrip(":") in _SUMMARIES and 0 not in columns.values():
@@ -41,7 +41,7 @@ def read_cases(path: Path, variables: Sequence[Variable], note: Note = ignore, e
                     raise UserError("This row has more cells than the header. Put quotes around a cell with a comma.")
                 cases.append([code(own, cells[columns[own]]) if own in columns else MISSING for own in variables])
             except UserError as error:
-                raise sheet.error(str(error), sheet.text.count("\n", 0, end - 1) + 1) from None
+                raise sheet.error(str(error), line) from None
     observed = [case for case in cases if max(case) > MISSING]
     if not observed:
         raise sheet.error("There are no cases. Add a row for each below the header.")
@@ -56,7 +56,7 @@ def _find_header(
     for opened in open_sheets(path, None, encoding):
         for sheet in (replace(opened, separator=separator) for separator in dict.fromkeys(f"{opened.separator},;\t|")):
             with suppress(UserError):
-                for row in sheet.head()[:30]:
+                for row in sheet.head[:30]:
                     columns = {own: row.index(name) for own in variables if (name := find(own.name, row))}
                     if len(set(columns.values())) > (len(best[2]) if best else 0):
                         best = sheet, row, columns

@@ -10,6 +10,7 @@ from edge_agent.files.intervals import from_starts, is_total, power_from_energy,
 from edge_agent.files.joining import Part
 from edge_agent.files.names import find, rename
 from edge_agent.files.options import Note
+from edge_agent.files.scratch import rewritten
 from edge_agent.files.units import CONVERSIONS, Conversion, conversion_for, conversion_name, plain, unit_in_name
 from edge_agent.table import Table
 
@@ -74,7 +75,7 @@ def converted(part: Part, units: Mapping[str, str], note: Note) -> Iterator[Part
         else:
             piece = power_from_energy(piece, name, note_here) if conversion.energy else _placed(piece)
         # Rounding keeps 68 °F from becoming 20.000000000000004 °C.
-        columns = {name: piece.table.columns[name].round(10)}
+        columns = {name: rewritten(table.columns[name], piece.table.columns[name].round(10))}
         unit = {name: conversion.unit} if conversion.unit else {}
         yield replace(piece, table=replace(piece.table, columns=columns, units=unit))
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from edge_agent.files import scratch
 from edge_agent.files.body import Cells
 from edge_agent.files.numbers import Number, parse_number, proven_marks
 from edge_agent.files.options import Note, counted
@@ -66,7 +68,7 @@ class _Text(NamedTuple):
 @dataclass(frozen=True)
 class ColumnReader:
     sheet: Sheet
-    lines: Ints
+    lines: NDArray[np.int32]
     marks: set[str]
     """The decimal marks that the file proves."""
     chosen_mark: str | None
@@ -76,17 +78,22 @@ class ColumnReader:
         """The readings in those rows, and their unit."""
         values, unit = column.cells.numbers[rows], column.unit
         if column.cells.codes is not None:
-            coded = column.cells.codes[rows] >= 0
-            codes, firsts, index = np.unique(column.cells.codes[rows][coded], return_index=True, return_inverse=True)
-            texts, lines = list(column.cells.texts), self.lines[rows][coded][firsts].tolist()
-            found = [_Text(line, texts[code], column.parsed[code]) for line, code in zip(lines, codes, strict=True)]
-            values[coded] = self._values(name, found)[index]
+            codes = column.cells.codes[rows]
+            codes = codes[coded := codes >= 0]
+            counts, firsts = np.bincount(codes), np.full(len(column.parsed), np.iinfo(np.int32).max, np.int32)
+            np.minimum.at(firsts, codes, self.lines[rows][coded])
+            texts, used, by_code = list(column.cells.texts), np.flatnonzero(counts), np.empty(len(counts))
+            found = [_Text(int(firsts[code]), texts[code], column.parsed[code]) for code in used.tolist()]
+            by_code[used] = self._values(name, found)
+            values[coded] = by_code[codes]
             unit = self._unit(name, found) or unit
-            self._note_words(name, found, np.bincount(index))
+            self._note_words(name, found, counts[used])
         if (infinite := np.isinf(values)).any():
             values[infinite] = np.nan
             self.note(f"{name!r}: {counted(int(infinite.sum()), 'infinite value')} taken as missing.")
-        return values, unit
+        if isinstance(rows, slice):
+            return scratch.rewritten(column.cells.numbers, values), unit
+        return scratch.kept(values), unit
 
     def _values(self, name: str, found: list[_Text]) -> Floats:
         numbers = [each.number or Number(np.nan, np.nan) for each in found]

@@ -18,7 +18,7 @@ _READING = re.compile(r"-?\d*[.,]?\d*")
 def unfold_days(sheet: Sheet, note: Note) -> Sheet:
     """The sheet with a row for each reading, in the column `value`. Any other sheet is returned as it is."""
     name = f"{sheet.name} (as one line per reading)"
-    for top, row in enumerate(head := sheet.head()):
+    for top, row in enumerate(head := sheet.head):
         clocks = [column for column, cell in enumerate(row) if ":" in cell and kind_of(cell) == "clock"]
         clocks = clocks or _numbered_periods(row, head[top + 1 :])
         if len(clocks) >= _FEWEST_TIMES and clocks[0] and not any(map(is_stamp, row)):
@@ -44,7 +44,7 @@ def _numbered_periods(row: Row, below: list[Row]) -> list[int]:
 
 
 def _readings(sheet: Sheet, top: int, clocks: list[int]) -> Iterator[Row]:
-    header = sheet.head()[top]
+    header = sheet.head[top]
     times, name = {column: header[column] for column in clocks}, "time"
     if is_numbered := ":" not in times[clocks[0]]:
         times, name = {column: str(number) for number, column in enumerate(clocks, 1)}, "period"

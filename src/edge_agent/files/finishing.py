@@ -9,6 +9,7 @@ from edge_agent.core.default_sensors import DEFAULT_SENSORS
 from edge_agent.core.errors import UserError, did_you_mean
 from edge_agent.files.names import find
 from edge_agent.files.options import Note, counted
+from edge_agent.files.scratch import rewritten
 from edge_agent.files.site_units import is_same_unit
 from edge_agent.table import Table
 
@@ -28,7 +29,7 @@ def within_ranges(table: Table, ranges: Ranges | None, note: Note) -> Table:
             and not is_same_unit(table.units[name], DEFAULT_SENSORS[sensor].unit or "")
         ):
             continue
-        values = columns[name]
+        values = columns[name][:]
         if not (outside := (values < bounds[0]) | (values > bounds[1])).any():
             continue
         found = (
@@ -39,7 +40,7 @@ def within_ranges(table: Table, ranges: Ranges | None, note: Note) -> Table:
         if len(np.unique(values[outside])) > 3 and outside.sum() > np.isfinite(values).sum() / 20:
             note(f"{found} They were kept, since the unit seems to be another. If so, pass --convert.")
         else:
-            columns[name] = np.where(outside, np.nan, values)
+            columns[name] = rewritten(columns[name], np.where(outside, np.nan, values))
             note(f"{found} They were taken as missing. If the unit is another, pass --convert.")
     return replace(table, columns=columns)
 
@@ -60,7 +61,7 @@ def subtracted(table: Table, subtractions: Mapping[str, str], note: Note) -> Tab
         if (amounts < 0).any() and not (amounts > 0).any():
             amounts = -amounts
             note(f"{other!r} is written as negative numbers. Their size was subtracted.")
-        columns = {**table.columns, name: (table.columns[name] - amounts).round(10)}
+        columns = {**table.columns, name: rewritten(table.columns[name], (table.columns[name] - amounts).round(10))}
         del columns[other]
         table = replace(table, columns=columns, units={key: table.units[key] for key in columns if key in table.units})
         note(f"Subtracted {other!r} from {name!r}, which is missing where either is.")

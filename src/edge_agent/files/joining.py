@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.core.times import MINUTE, format_duration, format_time, utc_offset
 from edge_agent.files.body import MAX_CELLS
 from edge_agent.files.options import Edge, Note, ReadOptions, counted
+from edge_agent.files.scratch import kept, rewritten
 from edge_agent.files.units import plain
 from edge_agent.table import Floats, Ints, Mask, Table
 
@@ -47,33 +49,56 @@ class Part:
         return times + float(np.quantile(steps, 0.95, method="lower"))
 
 
+class _Order:
+    """The distinct times of some rows, ascending, and which rows have each. Rows whose time is NaN are left out."""
+
+    def __init__(self, times: Floats) -> None:
+        self.times = times
+        self.is_unchanged = bool((times[1:] > times[:-1]).all() and not np.isnan(times[:1]).any())
+        self._firsts: Ints | slice = slice(None)
+        # The times that repeat, all of their rows, and where each one's rows start among those.
+        self.repeated = self._repeats = self._starts = np.empty(0, np.intp)
+        if not self.is_unchanged:
+            order = times.argsort(kind="stable")[: np.count_nonzero(~np.isnan(times))]
+            is_first = np.diff(times[order], prepend=-np.inf) > 0
+            repeats = ~(is_first & np.roll(is_first, -1))
+            self._firsts, self._repeats = order[is_first], order[repeats]
+            self.repeated, self._starts = np.flatnonzero(repeats[is_first]), np.flatnonzero(is_first[repeats])
+            self.times = times[self._firsts]
+        self.merged = len(self._repeats) - len(self.repeated)
+
+    def last(self, values: Floats) -> tuple[Floats, Mask]:
+        """At each time the last value that isn't missing, and at each repeated time whether its values differ."""
+        ordered, repeats = values[self._firsts], values[self._repeats]
+        last = np.maximum.reduceat(np.where(np.isnan(repeats), -1, np.arange(len(repeats))), self._starts)
+        ordered[self.repeated] = np.where(last < 0, np.nan, repeats[last])
+        return ordered, np.fmax.reduceat(repeats, self._starts) > np.fmin.reduceat(repeats, self._starts)
+
+    def highest(self, values: Floats) -> Floats:
+        ordered = values[self._firsts]
+        ordered[self.repeated] = np.maximum.reduceat(values[self._repeats], self._starts)
+        return ordered
+
+
 def in_order(table: Table, note: Note) -> Table:
-    """The rows by ascending time, without those whose time is NaN. At a repeated time the last value stands."""
-    if (np.diff(table.times) > 0).all() and not np.isnan(table.times[:1]).any():
+    """The rows by ascending time, in the memory of the table given. At a repeated time the last value stands."""
+    if (order := _Order(table.times)).is_unchanged:
         return table
-    placed = np.flatnonzero(~np.isnan(table.times))
-    order = placed[table.times[placed].argsort(kind="stable")]
-    times, starts = np.unique(table.times[order], return_index=True)
-    columns, differing = {}, np.zeros(len(times), bool)
+    columns, differing = {}, np.zeros(len(order.repeated), bool)
     for name, values in table.columns.items():
-        columns[name], differs = _last_values(values[order], starts)
+        ordered, differs = order.last(values[:])
+        columns[name] = rewritten(values, ordered)
         differing |= differs
+        del ordered
     if differing.any():
-        first = format_time(times[differing][0], table.zone)
+        first = format_time(order.times[order.repeated[differing][0]], table.zone)
         note(
             f"Rows differ at {counted(int(differing.sum()), 'repeated time')}, first at {first}. "
-            f"The last value of each was kept, and {counted(len(order) - len(times), 'row')} merged away."
+            f"The last value of each was kept, and {counted(order.merged, 'row')} merged away."
         )
-    elif len(times) < len(order):
-        note(f"Merged {counted(len(order) - len(times), 'repeated row')}.")
-    return replace(table, times=times, columns=columns)
-
-
-def _last_values(values: Floats, starts: Ints) -> tuple[Floats, Mask]:
-    """The last value that isn't missing in each run, and whether the run's values differ."""
-    last = np.maximum.reduceat(np.where(np.isnan(values), -1, np.arange(len(values))), starts)
-    differs = np.fmax.reduceat(values, starts) > np.fmin.reduceat(values, starts)
-    return np.where(last < 0, np.nan, values[last]), differs
+    elif order.merged:
+        note(f"Merged {counted(order.merged, 'repeated row')}.")
+    return replace(table, times=order.times, columns=columns)
 
 
 def join(parts: Sequence[Part], zone: str, options: ReadOptions, note: Note) -> Table:
@@ -89,19 +114,18 @@ def join(parts: Sequence[Part], zone: str, options: ReadOptions, note: Note) -> 
         for name in part.table.columns:
             owners[name].append(index)
     times = _row_times(parts, len(owners), zone, options.step)
-    expiries = [part.expiries(options.max_age) for part in parts]
-    columns, units, intervals, held, replaced = {}, {}, {}, 0, 0
-    for name, indices in owners.items():
-        sources = [parts[index] for index in indices]
-        own, values, until, differing = _samples(name, sources, [expiries[index] for index in indices])
-        latest = own.searchsorted(times, side="right") - 1
-        columns[name] = np.where((latest >= 0) & (times < until[latest]), values[latest], np.nan)
-        held += int((~np.isnan(columns[name]) & (own[latest] != times)).sum())
-        replaced += differing
-        if all(part.lengths is not None for part in sources):
-            intervals[name] = own, np.minimum(until, np.append(own[1:], np.inf))
-        if unit := _common_unit(name, sources):
-            units[name] = unit
+    columns, units, intervals, held, replaced = {}, {}, {}, False, 0
+    for indices, names in groupby(owners, owners.__getitem__):
+        samples = _Samples([parts[index] for index in indices], times, options.max_age)
+        for name in names:
+            columns[name], differing = samples.column(name)
+            held = held or bool((samples.is_held & ~np.isnan(columns[name])).any())
+            replaced += differing
+            if samples.intervals:
+                intervals[name] = samples.intervals
+            if unit := _common_unit(name, samples.parts):
+                units[name] = unit
+        del samples
     if options.step:
         note(f"Took each sensor's latest sample every {format_duration(options.step)}.")
     elif held:
@@ -114,7 +138,9 @@ def join(parts: Sequence[Part], zone: str, options: ReadOptions, note: Note) -> 
 
 
 def _row_times(parts: Sequence[Part], width: int, zone: str, step: float | None) -> Floats:
-    times = np.unique(np.concatenate([part.table.times for part in parts]))
+    # The converted columns of a file are parts of their own, which may all share one array of times.
+    distinct = {id(part.table.times): part.table.times for part in parts}
+    times = _Order(_chained([*distinct.values()])).times
     count = (times[-1] - times[0]) / step if step else len(times)
     if count * width > MAX_CELLS:
         raise UserError(
@@ -129,20 +155,41 @@ def _row_times(parts: Sequence[Part], width: int, zone: str, step: float | None)
     return np.asarray(np.arange(first, last + 1) * step - offset, float)
 
 
-def _samples(name: str, parts: list[Part], expiries: list[Floats]) -> tuple[Floats, Floats, Floats, int]:
-    """One sensor's times, values and expiries over all its files, and how many values they disagree on."""
-    times = np.concatenate([part.table.times for part in parts])
-    order = times.argsort(kind="stable")
-    times, starts = np.unique(times[order], return_index=True)
-    values, differs = _last_values(np.concatenate([part.table.columns[name] for part in parts])[order], starts)
-    if differs.sum() > max(10, (len(order) - len(times)) / 2):
-        time = times[differs][0]
-        first, second, *_ = (part.source for part in parts if time in part.table.times)
-        raise UserError(
-            f"{first} and {second} have different values of {name!r} at {differs.sum():,} times, such as "
-            f"{format_time(time)}. If these are two sensors, read them apart or pass --rename FILE:COLUMN=NAME."
-        )
-    return times, values, np.maximum.reduceat(np.concatenate(expiries)[order], starts), int(differs.sum())
+def _chained(arrays: list[Floats]) -> Floats:
+    return np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+
+
+class _Samples:
+    """Which sample stands at each of the joined table's times, for the sensors that are in the same parts."""
+
+    def __init__(self, parts: list[Part], times: Floats, max_age: float | None) -> None:
+        self.parts = parts
+        self._order = _Order(_chained([part.table.times for part in parts]))
+        if is_aligned := np.array_equal(self._order.times, times):
+            self._order.times = times
+        own, until = self._order.times, self._order.highest(_chained([part.expiries(max_age) for part in parts]))
+        self._latest = slice(None) if is_aligned else own.searchsorted(times, side="right") - 1
+        self._is_expired = ~((times >= own[0]) & (times < until[self._latest]))
+        self.is_held = own[self._latest] != times
+        self._is_unchanged = is_aligned and len(parts) == 1 and not self._is_expired.any()
+        is_means = all(part.lengths is not None for part in parts)
+        self.intervals = (own, np.minimum(until, np.append(own[1:], np.inf))) if is_means else None
+
+    def column(self, name: str) -> tuple[Floats, int]:
+        """A sensor's column, and how many values its files disagree on."""
+        if self._is_unchanged:
+            return self.parts[0].table.columns[name], 0
+        values, differs = self._order.last(np.concatenate([part.table.columns[name] for part in self.parts]))
+        if differs.sum() > max(10, self._order.merged / 2):
+            time = self._order.times[self._order.repeated[differs][0]]
+            first, second, *_ = (part.source for part in self.parts if time in part.table.times)
+            raise UserError(
+                f"{first} and {second} have different values of {name!r} at {differs.sum():,} times, such as "
+                f"{format_time(time)}. If these are two sensors, read them apart or pass --rename FILE:COLUMN=NAME."
+            )
+        values = values[self._latest]
+        values[self._is_expired] = np.nan
+        return kept(values), int(differs.sum())
 
 
 def _common_unit(name: str, parts: list[Part]) -> str | None:

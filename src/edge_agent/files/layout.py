@@ -91,7 +91,7 @@ def find_layout(sheet: Sheet, options: ReadOptions, note: Note) -> Layout:
     if sheet.separator == ";" and not marks and not options.decimal:
         _refuse_possible_thousands(sheet, body)
     return Layout(
-        rows[top][: max(len(sheet.head()[top]), time + 1, (clock or 0) + 1, *(end + 1 for end in ends))],
+        rows[top][: max(len(sheet.head[top]), time + 1, (clock or 0) + 1, *(end + 1 for end in ends))],
         top + 1,
         names,
         [
@@ -109,16 +109,18 @@ def find_layout(sheet: Sheet, options: ReadOptions, note: Note) -> Layout:
 
 def next_table(sheet: Sheet, layout: Layout) -> int | None:
     """Where in the text a header with other columns follows, as after a logger's change of program."""
-    text, name = sheet.text, layout.header[layout.time]
-    end = sheet.position(layout.first_row)
+    name, position = layout.header[layout.time], sheet.position(layout.first_row)
     whole_name = re.compile(rf"{re.escape(name)}(?!\w)(?<!\w{re.escape(name)})")
-    while name and (match := whole_name.search(text, end)):
-        found = match.start()
-        start, end = text.rfind("\n", 0, found) + 1, text.find("\n", found) + 1 or len(text)
-        row = Sheet(sheet.name, text[start:end], sheet.separator).head()[0]
-        differs = any(ours != theirs for ours, theirs in zip_longest(layout.header, row, fillvalue=""))
-        if name in row and differs and not any(map(is_stamp, row)):
-            return start
+    for text in sheet.pieces(position) if name else ():
+        # Rows of numbers lack most letters, and looking for one letter is far faster than for the name.
+        end = 0 if all(letter in text for letter in name) else len(text)
+        while match := whole_name.search(text, end):
+            start, end = text.rfind("\n", 0, match.start()) + 1, text.find("\n", match.start()) + 1 or len(text)
+            row = sheet.with_text(text[start:end]).head[0]
+            differs = any(ours != theirs for ours, theirs in zip_longest(layout.header, row, fillvalue=""))
+            if name in row and differs and not any(map(is_stamp, row)):
+                return position + start
+        position += len(text)
     return None
 
 

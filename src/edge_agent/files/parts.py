@@ -32,16 +32,14 @@ def read_parts(sheet: Sheet, options: ReadOptions, note: Note) -> tuple[list[Par
     layout = find_layout(sheet, options, note)
     if (end := next_table(sheet, layout)) is None:
         return _read_table(sheet, layout, options, note), None
-    first, line = replace(sheet, text=sheet.text[:end]), sheet.text.count("\n", 0, end) + 1
-    note(f"A table with other columns starts on line {line}.")
-    rest = replace(sheet, text=sheet.text[end:])
+    first, rest = sheet.between(0, end), sheet.between(end)
+    note(f"A table with other columns starts on line {first.line_count + 1}.")
     return _read_table(first, find_layout(first, options, ignore), options, note), rest
 
 
 def _read_table(sheet: Sheet, layout: Layout, options: ReadOptions, note: Note) -> list[Part]:
     chosen_mark = DECIMAL_MARKS[options.decimal] if options.decimal else None
-    body, columns, marks = _read_columns(sheet, layout, chosen_mark, note)
-    timeline = find_timeline(sheet, layout, body, options, note)
+    body, timeline, columns, marks = _read_columns(sheet, layout, chosen_mark, options, note)
     timeline, columns = _with_periods(timeline, columns, note)
     reader = ColumnReader(sheet, body.lines, marks, chosen_mark, note)
     columns = _distinct(_without_row_numbers(columns, layout, note), note)
@@ -70,24 +68,26 @@ def _read_table(sheet: Sheet, layout: Layout, options: ReadOptions, note: Note) 
 
 
 def _read_columns(
-    sheet: Sheet, layout: Layout, chosen_mark: str | None, note: Note
-) -> tuple[Body, list[Column], set[str]]:
+    sheet: Sheet, layout: Layout, chosen_mark: str | None, options: ReadOptions, note: Note
+) -> tuple[Body, Timeline, list[Column], set[str]]:
     # Beside any decimal comma, a cell with a point is kept as text, to be judged with the rest of its column.
     mark = chosen_mark or ("," if "," in layout.marks else ".")
     notes: list[str] = []
-    body = read_body(sheet, layout, mark, notes.append)
+    body, stamps = read_body(sheet, layout, mark, notes.append)
     columns = [Column.of(layout.names[at], layout.units[at], cells, layout.words) for at, cells in body.columns.items()]
     marks = layout.marks.union(*(proven_marks(column.parsed) for column in columns))
     if "," in marks and not layout.marks and not chosen_mark:  # The first decimal comma came late.
-        return _read_columns(sheet, replace(layout, marks=marks), None, note)
+        del body, stamps, columns
+        return _read_columns(sheet, replace(layout, marks=marks), None, options, note)
     for text in notes:
         note(text)
-    return body, columns, marks
+    return body, find_timeline(sheet, layout, stamps, body.lines, options, note), columns, marks
 
 
 def _with_periods(timeline: Timeline, columns: list[Column], note: Note) -> tuple[Timeline, list[Column]]:
     """Beside bare dates, a column may number the periods of each day."""
-    for column in columns if not (timeline.walls % DAY).any() else ():
+    days = timeline.walls / DAY
+    for column in columns if (days == np.floor(days)).all() else ():
         numbers = column.rough_values()
         if length := period_length(column.name, numbers[~np.isnan(numbers)]):
             note(f"{column.name!r} was read as numbering the day's periods of {format_duration(length)}, from 1.")

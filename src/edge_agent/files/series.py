@@ -63,7 +63,7 @@ def key_columns(columns: list[Column], stamps: Floats) -> list[Column]:
 
 def stacked_key(sheet: Sheet, body: Body, stamps: Floats, keys: list[Column], columns: list[Column]) -> Column | None:
     """A key for series that follow one another under the same header. They share times, and disagree at them."""
-    if len(body.headers) < 2:
+    if len(body.headers) < 2 or _repeats(stamps, []) < len(stamps) / 20:
         return None
     sections = np.searchsorted(body.headers, body.lines) - 1
     moments = pd.DataFrame(dict(enumerate([stamps, *map(_identities, keys)])))
@@ -110,11 +110,13 @@ def _is_field(key: Column) -> bool:
 
 
 def _identities(column: Column) -> Ints:
-    numbers = pd.factorize(column.cells.numbers)[0]
+    numbers = pd.factorize(column.cells.numbers[:])[0]
     return numbers if column.cells.codes is None else np.where(numbers < 0, -2 - column.cells.codes, numbers)
 
 
 def _repeats(stamps: Floats, keys: list[Column]) -> int:
+    if not keys:  # Sorting takes far less memory.
+        return int((np.diff(np.sort(stamps)) == 0).sum())
     return int(pd.DataFrame(dict(enumerate([stamps, *map(_identities, keys)]))).duplicated().sum())
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 
 from edge_agent.core.errors import UserError
 from edge_agent.files.layout import is_time_name
@@ -13,17 +14,19 @@ _CELL = re.compile(rf"{_DATE}\s+\d\d?:\S+(?: [AP]M\b| UTC\b)?|\S+(?: °[CF]| %)?
 _STARTS_WITH_DIGIT = re.compile(r"\s*\d")
 
 
-def split_at_spaces(lines: list[str], refuse: Callable[[str, int], UserError] | None = None) -> Iterator[Row]:
+def split_at_spaces(text: Iterable[str], refuse: Callable[[str, int], UserError] | None = None) -> Iterator[Row]:
     """The cells of each line. `refuse` makes the error for a line with a blank, which would shift its readings."""
-    widths = Counter(len(_CELL.findall(line)) for line in lines[:HEAD_LINES] if _STARTS_WITH_DIGIT.match(line))
+    lines = (line.removesuffix("\n") for line in text)
+    head = list(islice(lines, HEAD_LINES))
+    widths = Counter(len(_CELL.findall(line)) for line in head if _STARTS_WITH_DIGIT.match(line))
     width = max(widths, key=widths.__getitem__, default=0)
-    last = max((number for number, line in enumerate(lines, 1) if line.strip()), default=0)
-    for number, line in enumerate(lines, 1):
+    rest = chain(head, lines)
+    for number, line in enumerate(rest, 1):
         if not _STARTS_WITH_DIGIT.match(line):
             yield _names(line, width)
             continue
         cells = _CELL.findall(line)
-        if refuse and 1 < len(cells) < width and number < last:
+        if refuse and 1 < len(cells) < width and any(map(str.strip, rest)):  # The last row may be cut off.
             raise refuse(
                 f"This row has {len(cells)} cells and the others {width}, and spaces don't show which is missing. "
                 "Write NaN in its place, or export with commas, semicolons or tabs.",

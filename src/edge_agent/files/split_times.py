@@ -62,7 +62,7 @@ class _TableHead:
 def join_time_columns(sheet: Sheet, note: Note) -> Sheet:
     """The sheet itself, unless its time is in parts."""
     head = sheet.padded_head()
-    named = [number for number, row in enumerate(head) if any(map(_names_time, row)) and not any(map(is_stamp, row))]
+    named = [number for number, row in enumerate(head) if not any(map(is_stamp, row)) and any(map(_names_time, row))]
     top = max(named, key=lambda number: sum(map(bool, head[number])), default=None)
     if top is None or not (merges := _merges(_TableHead(head[top], head[top + 1 :]))):
         return sheet
@@ -166,7 +166,7 @@ def _with_suffixes(table: _TableHead, time: int) -> list[_Merge]:
 def _merged_rows(sheet: Sheet, top: int, merges: list[_Merge]) -> Iterator[Row]:
     absorbed = sorted((column for merge in merges for column in merge.columns[1:]), reverse=True)
     needed = max(column for merge in merges for column in merge.columns) + 1
-    header = sheet.head()[top]
+    header = sheet.head[top]
     for number, (row, _) in enumerate(sheet.rows()):
         if any(row):
             row.extend([""] * (needed - len(row)))

@@ -5,8 +5,9 @@ digits of all the others are cut from the same places, so any spelling is read a
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +15,12 @@ from numpy.typing import NDArray
 
 from edge_agent.core.times import DAY, HOUR, MINUTE
 from edge_agent.files.options import DATE_ORDERS
+from edge_agent.files.scratch import rewritten
 from edge_agent.table import Floats, Ints, Mask
 
 _LONGEST = 80
 _SPREADSHEET_1970 = 25569
+_MONTH_STARTS = np.arange("1900-01", "2200-02", dtype="M8[M]").astype("M8[D]").astype(float)
 
 # How each month starts in English, Dutch, German, French, Spanish, Portuguese and Italian.
 _MONTHS = (
@@ -78,6 +81,7 @@ def _interval_gap(cell: str) -> tuple[int, int] | None:
     return None
 
 
+@lru_cache(maxsize=8192)  # The first rows are looked at many times.
 def kind_of(cell: str) -> str | None:
     """`date` (with or without a time), `clock` (a time of day alone), `number` (which may be a stamp), or None."""
     if gap := _interval_gap(cell):
@@ -95,8 +99,8 @@ def is_stamp(cell: str) -> bool:
 
 def shows_time_of_day(cell: str) -> bool:
     """Whether the cell is a stamp of any time but midnight, which is how some programs write a plain date."""
-    match = _match(cell[: gap[0]] if (gap := _interval_gap(cell)) else cell)
-    parts = match.groupdict() if match and kind_of(cell) != "clock" else {}
+    match = is_stamp(cell) and _match(cell[: gap[0]] if (gap := _interval_gap(cell)) else cell)
+    parts = match.groupdict() if match else {}
     return any(int(parts.get(name) or 0) for name in ("hour", "minute", "epoch", "fraction"))
 
 
@@ -123,12 +127,20 @@ class Stamps:
     lengths: NDArray[np.float32]
     """The seconds of the interval that starts at the stamp; NaN for an instant."""
 
-    def __getitem__(self, rows: Mask) -> "Stamps":
-        return Stamps(*(getattr(self, field.name)[rows] for field in fields(self)))
-
     @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+    def unknown(cls, count: int) -> Self:
+        days = np.full((count, len(DATE_ORDERS)), np.nan, np.float32, order="F")
+        offsets, lengths = (np.full(count, np.nan, np.float32) for _ in range(2))
+        return cls(np.zeros(count, bool), days, np.full(count, np.nan), offsets, lengths)
+
+    def put(self, rows: slice | Ints, stamps: "Stamps") -> None:
+        for field in fields(self):
+            getattr(self, field.name)[rows] = getattr(stamps, field.name)
+
+    def dated_only(self) -> "Stamps":
+        """It takes over these stamps' memory."""
+        dated = self.dated.copy()
+        return Stamps(*(rewritten(own := getattr(self, field.name), own[dated]) for field in fields(self)))
 
     def at_clock(self, clock: "Stamps") -> "Stamps":
         """These dates, at the times of day in another column."""
@@ -144,31 +156,29 @@ class Stamps:
         return replace(self, lengths=np.where(np.isfinite(lengths), lengths, np.nan).astype(np.float32))
 
 
-def parse_stamps(cells: NDArray[Any]) -> Stamps:
-    count = len(cells)
-    stamps = Stamps(
-        np.zeros(count, bool),
-        np.full((count, len(DATE_ORDERS)), np.nan, np.float32),
-        np.full(count, np.nan),
-        np.full(count, np.nan, np.float32),
-        np.full(count, np.nan, np.float32),
-    )
-    texts = cells.astype(f"U{min(max(map(len, cells), default=0) + 1, _LONGEST)}")
-    letters = texts.view(np.uint32).reshape(count, -1)
+def parse_stamps(cells: NDArray[np.bytes_]) -> Stamps:
+    """The cells are in UTF-8."""
+    stamps = Stamps.unknown(len(cells))
+    texts: NDArray[Any] = cells.astype(f"S{np.strings.str_len(cells).max(initial=1)}")
+    letters: NDArray[Any] = texts.view(np.uint8).reshape(len(cells), -1)
+    if letters.max() > 127:
+        texts = np.strings.decode(texts, errors="ignore")
+        letters = texts.view(np.uint32).reshape(len(cells), -1)
     for rows in _rows_by_shape(letters, texts.dtype):
         # One mistyped cell must not hide the others of its shape.
-        samples = (_match(str(texts[row])) for row in rows[:: max(1, len(rows) // 5)])
-        if matches := [match for match in samples if match]:
+        samples = texts[rows[:: max(1, len(rows) // 5)]].astype(str).tolist()
+        if matches := [match for match in map(_match, samples) if match]:
             _fill(stamps, rows, _Fields(max(matches, key=lambda match: _PATTERNS.index(match.re)), letters[rows]))
-        elif gap := _interval_gap(str(texts[rows[0]])):
-            _fill_intervals(stamps, rows, texts[rows], gap)
+        elif gap := _interval_gap(samples[0]):
+            _fill_intervals(stamps, rows, texts[rows].astype(str), gap)
     return stamps
 
 
-def _rows_by_shape(letters: NDArray[np.uint32], dtype: np.dtype[Any]) -> Iterator[Ints]:
-    shapes = np.where(letters - ord("0") < 10, np.uint32(ord("0")), letters)
-    changes = np.append(True, (shapes[1:] != shapes[:-1]).any(axis=1))
-    shape_of_run = np.unique(shapes[changes].view(dtype).ravel(), return_inverse=True)[1]
+def _rows_by_shape(letters: NDArray[Any], dtype: np.dtype[Any]) -> Iterator[Ints]:
+    digits = letters - ord("0")
+    shapes = (letters - digits * (digits < 10)).view(dtype).ravel()
+    changes = np.append(True, shapes[1:] != shapes[:-1])
+    shape_of_run = np.unique(shapes[changes], return_inverse=True)[1]
     shape_of_row = shape_of_run[changes.cumsum() - 1]
     order = shape_of_row.argsort(kind="stable")
     yield from np.split(order, np.flatnonzero(np.diff(shape_of_row[order])) + 1)
@@ -177,14 +187,17 @@ def _rows_by_shape(letters: NDArray[np.uint32], dtype: np.dtype[Any]) -> Iterato
 class _Fields:
     """The named parts of many cells of one shape."""
 
-    def __init__(self, match: re.Match[str], letters: NDArray[np.uint32]) -> None:
+    def __init__(self, match: re.Match[str], letters: NDArray[Any]) -> None:
         self.text = {name: text for name, text in match.groupdict().items() if text}
         self._match = match
         self._letters = letters
 
     def __getitem__(self, name: str) -> Floats:
         start, end = self._match.span(name) if name in self.text else (0, 0)
-        return np.asarray((self._letters[:, start:end] - 48.0) @ 10.0 ** np.arange(end - start)[::-1])
+        number = np.zeros(len(self._letters))
+        for at in range(start, end):
+            number = number * 10 + (self._letters[:, at] - 48.0)
+        return number
 
     def year(self, name: str) -> Floats:
         year = self[name]
@@ -216,11 +229,11 @@ def _fill(stamps: Stamps, rows: Ints, parts: _Fields) -> None:
 
 def _fill_intervals(stamps: Stamps, rows: Ints, texts: NDArray[np.str_], gap: tuple[int, int]) -> None:
     start, end = (
-        parse_stamps(np.array([text[side] for text in texts.tolist()])) for side in (slice(gap[0]), slice(gap[1], None))
+        parse_stamps(np.array([text[side].encode() for text in texts.tolist()]))
+        for side in (slice(gap[0]), slice(gap[1], None))
     )
     intervals = start.until(end)
-    for field in fields(Stamps):
-        getattr(stamps, field.name)[rows] = getattr(intervals, field.name)
+    stamps.put(rows, intervals)
     stamps.seconds[rows[np.isnan(intervals.lengths)]] = np.inf
 
 
@@ -235,8 +248,8 @@ def _days_by_order(parts: _Fields) -> Floats:
 
 
 def _days(year: Floats, month: Floats, day: Floats) -> Floats:
-    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("M8[M]")
-    first, following = ((months + np.timedelta64(shift, "M")).astype("M8[D]").astype(np.int64) for shift in (0, 1))
+    months = ((year - 1900) * 12 + month - 1).astype(np.intp)
+    first, following = (_MONTH_STARTS.take(months + shift, mode="clip") for shift in (0, 1))
     real = (year >= 1900) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
     return np.where(real, first + day - 1, np.nan)
 

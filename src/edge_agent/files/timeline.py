@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
 from edge_agent.core.times import DAY, HOUR, MINUTE, format_time
-from edge_agent.files.body import Body
 from edge_agent.files.dates import order_in, settle_days
 from edge_agent.files.layout import Layout
 from edge_agent.files.options import Note, ReadOptions, counted
@@ -24,7 +23,7 @@ class Timeline:
     sheet: Sheet
     walls: Floats
     """What the clock showed."""
-    offsets: Floats
+    offsets: NDArray[np.float32]
     """NaN where the stamp is the wall clock of `zone`."""
     lengths: NDArray[np.float32]
     """Of the intervals that start at `walls`; NaN for an instant."""
@@ -44,14 +43,14 @@ class Timeline:
         walls, offsets, has_clock = self.walls[rows], self.offsets[rows], self.has_clock[rows]
         times = walls - offsets
         try:
-            _refuse_twelve_hour_clock(walls[has_clock])
+            _refuse_twelve_hour_clock(walls[_where(has_clock)])
             if (local := np.isnan(offsets)).any() and self.midnights is not None:
                 days = self.midnights[rows][local]
                 times[local] = period_starts(days, walls[local] - days, float(self.lengths[0]), self.zone, note)
             elif local.any():
                 if self.zone_is_assumed:
-                    refuse_repeated_hour(walls[local & has_clock])
-                times[local] = localise(walls[local], self.zone, note)
+                    refuse_repeated_hour(walls[_where(local & has_clock)])
+                times[local] = localise(walls[_where(local)], self.zone, note)
             if not has_clock.all():
                 times[_unplaced_dates(walls, has_clock, note)] = np.nan
         except UserError as error:
@@ -60,11 +59,11 @@ class Timeline:
 
     def lengths_at(self, rows: slice | Ints, starts: Floats) -> Floats | None:
         """The seconds of the intervals that those rows state, if any does."""
-        lengths = self.lengths[rows].astype(float)
+        lengths = self.lengths[rows]
         if not (stated := (lengths > 0) & ~np.isnan(starts)).any():
             return None
         # Where the clock changes, programs disagree on how to write the end, but the interval is as long as any other.
-        around = np.nan_to_num(starts)
+        lengths, around = lengths.astype(float), np.nan_to_num(starts)
         changes = offsets_at(around - 2 * HOUR, self.zone) != offsets_at(around + 2 * HOUR, self.zone)
         lengths = np.where(changes, np.median(lengths[stated]), np.where(stated, lengths, np.nan))
         # 14:00 - 14:14 includes its last minute, and 14:14:59 its last second.
@@ -72,19 +71,20 @@ class Timeline:
         return np.asarray(lengths + np.where((short_by == 1) | (short_by == MINUTE), short_by, 0))
 
 
-def find_timeline(sheet: Sheet, layout: Layout, body: Body, options: ReadOptions, note: Note) -> Timeline:
+def find_timeline(
+    sheet: Sheet, layout: Layout, stamps: Stamps, lines: NDArray[np.int32], options: ReadOptions, note: Note
+) -> Timeline:
     def error(row: int, problem: str) -> UserError:
-        line = int(body.lines[row])
+        line = int(lines[row])
         cells = next(islice(sheet.rows(), line - 1, None))[0]
         return sheet.error(f"{' '.join(cells[column] for column in layout.time_columns)!r} {problem}", line)
 
-    stamps = body.stamps
     if (impossible := np.isinf(stamps.seconds) | np.isnan(stamps.days).all(axis=1)).any():
         raise error(int(impossible.argmax()), "is not a real date and time. Correct or remove the row.")
     stamps = _with_ends_for_offsets(stamps)
-    days = settle_days(stamps.days, options.date_order or order_in(layout.time_header), error)
-    walls = days * DAY + np.nan_to_num(stamps.seconds)
-    offsets = stamps.offsets.astype(float)
+    has_clock, offsets = ~np.isnan(stamps.seconds), stamps.offsets
+    walls = settle_days(stamps.days, options.date_order or order_in(layout.time_header), error) * DAY
+    np.add(walls, stamps.seconds, out=walls, where=has_clock)
     if (unclear := np.isinf(offsets)).any():
         if not options.timezone:
             raise error(int(unclear.argmax()), "doesn't settle its zone. Pass --timezone, such as America/Chicago.")
@@ -92,12 +92,17 @@ def find_timeline(sheet: Sheet, layout: Layout, body: Body, options: ReadOptions
     if (stated := offset_in(layout.time_header)) is not None:
         offsets[np.isnan(offsets)] = stated
     known = ~np.isnan(offsets)
-    zone = options.timezone or (zone_of((walls - offsets)[known], offsets[known], note) if known.any() else "UTC")
-    has_clock = ~np.isnan(stamps.seconds)
+    rows = _where(known)
+    zone = options.timezone or (zone_of(walls[rows] - offsets[rows], offsets[rows], note) if known.any() else "UTC")
     is_assumed = not options.timezone and bool(not known.any() or (has_clock & ~known).any())
     if is_assumed:
         note(f"Stamps without an offset were read as {zone}. Pass --timezone if they are another clock's.")
     return Timeline(sheet, walls, offsets, stamps.lengths, has_clock, zone, is_assumed)
+
+
+def _where(mask: Mask) -> Mask | slice:
+    """An index that makes no copy where it takes every row."""
+    return slice(None) if mask.all() else mask
 
 
 def _with_ends_for_offsets(stamps: Stamps) -> Stamps:
@@ -112,7 +117,7 @@ def _with_ends_for_offsets(stamps: Stamps) -> Stamps:
 
 
 def _refuse_twelve_hour_clock(walls: Floats) -> None:
-    hours = walls % DAY // HOUR
+    hours = np.floor(walls / HOUR).astype(np.int32) % 24
     if len(walls) and (hours.min(), hours.max()) == (1, 12):
         wraps = (np.abs(np.diff(hours)) == 11) & (np.diff(walls // DAY) == 0)
         if wraps.any() and len(np.unique(hours)) == 12:

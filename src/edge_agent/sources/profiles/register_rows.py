@@ -70,9 +70,9 @@ def _rows_of(sheet: Sheet, title: str) -> Iterator[RegisterRow]:
     columns: dict[str, int] = {}
     headers: dict[str, str] = {}
     above: list[RegisterRow] = []
-    table, next_line, start = _heading_table(title), 1, 0
-    for cells, end in sheet.rows():
-        line, next_line, start = next_line, next_line + sheet.text.count("\n", start, end), end
+    table, next_line = _heading_table(title), 1
+    for cells, last_line in sheet.rows():
+        line, next_line = next_line, last_line + 1
         if found := _columns(cells):
             columns, headers = found, {role: cells[column] for role, column in found.items()}
             continue
