@@ -1,5 +1,6 @@
 """Imports that are refused, shown, replaced and undone."""
 
+import shutil
 import sqlite3
 import time
 from contextlib import closing
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 from edge_agent.core.times import DAY, HOUR, format_time
+from edge_agent.files import scratch
 from edge_agent.history.importing import Replace
 from edge_agent.history.store import History
 from edge_agent.table import Table
@@ -28,6 +30,9 @@ KW = 20.0 + np.arange(192) % 17
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
+    """The files' columns are on disk, as those of a large file are."""
+    monkeypatch.setattr(scratch, "BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(scratch, "SPARE_BYTES", 0)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "site.toml").write_text(SITE)
 
@@ -101,6 +106,18 @@ def test_temperatures_are_compared_by_their_difference(run, values, refused):
     result = run("import", header="inside_temperature", values=values)
 
     assert (result.exit_code, "--convert inside_temperature=F" in result.stderr) == (2 * refused, refused)
+
+
+def test_a_nearly_full_disk_changes_nothing(run, state, monkeypatch):
+    """The columns would be kept beside the history, where a running daemon needs the room."""
+    run("import", times=QUARTERS[:96], values=KW[:96])
+    before = read(state)
+    monkeypatch.delenv("TMPDIR", raising=False)
+    monkeypatch.setattr(scratch, "SPARE_BYTES", shutil.disk_usage(state).total)
+    result = run("import")
+
+    assert (result.exit_code, "state: Less than" in result.stderr) == (2, True)
+    assert_same(read(state), before)
 
 
 def test_a_lit_winter_is_not_refused(run):

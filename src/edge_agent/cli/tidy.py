@@ -15,6 +15,8 @@ from edge_agent.files.options import ReadOptions
 @read_options
 def tidy_command(files: tuple[Path, ...], reading: ReadOptions) -> None:
     """Print exports and spreadsheets as one tidy table."""
+    from edge_agent.files.scratch import on_disk
     from edge_agent.files.writer import write_table
 
-    write_table(read_files(files, reading), sys.stdout)
+    with on_disk():
+        write_table(read_files(files, reading), sys.stdout)

@@ -4,6 +4,7 @@ import dataclasses
 import shlex
 import sys
 from collections.abc import Collection
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,11 +51,13 @@ def import_command(
     reading: ReadOptions,
 ) -> None:
     """Add files to the site's history. `imports` lists and undoes them."""
+    from edge_agent.files.scratch import on_disk
     from edge_agent.files.site_units import require_units
     from edge_agent.history.importing import Replace
     from edge_agent.history.transfer import import_table
 
     site, history = open_history(site_file)
+    click.get_current_context().with_resource(on_disk(history.state_dir))
     table = read_files(files, reading, site.site.timezone, site.all_sensors, ranges={})  # Applied below.
     require_units(table, site.units)
     table = _with_sums(dataclasses.replace(table, units=site.units), site)
@@ -93,11 +96,15 @@ def _with_sums(table: "Table", site: "Site") -> "Table":
     """With each `sum` sensor that has no column, where all of its parts have one."""
     import numpy as np
 
+    from edge_agent.files.scratch import kept
+
     columns, intervals = dict(table.columns), dict(table.intervals)
     for name in site.derived():
         sensor = site.all_sensors[name]
         if sensor.sum and name not in columns and all(part in columns for part in sensor.parts):
-            columns[name] = np.sum([columns[part] * (-1 if part in sensor.minus else 1) for part in sensor.parts], 0)
+            columns[name] = kept(
+                reduce(np.add, (columns[part] * (-1 if part in sensor.minus else 1) for part in sensor.parts))
+            )
             if sensor.sum[0] in intervals:
                 intervals[name] = intervals[sensor.sum[0]]
     return dataclasses.replace(table, columns=columns, intervals=intervals)

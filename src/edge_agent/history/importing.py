@@ -91,14 +91,16 @@ def offers_by_day(table: Table) -> Iterator[tuple[int, Mask, dict[str, Offer], f
         slots = np.ceil(table.times[first:last] / MINUTE).astype(np.int64) % SLOTS
         rows = np.zeros(SLOTS, bool)
         rows[slots] = True
-        latest = table.times.searchsorted(minutes, side="right") - 1
-        reached = (latest >= 0) & (minutes < table.times[latest] + step)
+        earlier = min(first, 1)  # The row before the day may reach into it.
+        today = table.rows(slice(first - earlier, max(last, 1)))
+        latest = today.times.searchsorted(minutes, side="right") - 1
+        reached = (latest >= 0) & (minutes < today.times[latest] + step)
         offers = {}
-        for name, column in table.columns.items():
+        for name, column in today.columns.items():
             # A minute gets the latest value up to that minute.
-            values, known = empty_slots(), np.flatnonzero(np.isfinite(column[first:last]))
+            values, known = empty_slots(), np.flatnonzero(np.isfinite(column[earlier : earlier + len(slots)]))
             known = known[np.diff(slots[known], append=SLOTS) > 0]
-            values[slots[known]] = column[first + known]
+            values[slots[known]] = column[earlier + known]
             stamped = ~np.isnan(values)
             offers[name] = offer = Offer(values, stamped, stamped | (reached & np.isfinite(column[latest])))
             if name in means:

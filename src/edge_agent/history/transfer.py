@@ -9,6 +9,7 @@ import numpy as np
 from edge_agent.core.errors import UserError, did_you_mean
 from edge_agent.core.progress import Progress, silent
 from edge_agent.core.times import DAY, MINUTE
+from edge_agent.files.scratch import kept
 from edge_agent.history.importing import Added, Replace
 from edge_agent.history.mistakes import refuse_future, refuse_other_scale
 from edge_agent.history.packing import SLOTS
@@ -83,7 +84,7 @@ def _within(values: Floats, bounds: tuple[float, float] | None, name: str, note:
         f"{name}: {int(outside.sum()):,} values are outside its range of {bounds[0]:g} to {bounds[1]:g}, such as "
         f"{values[outside][0]:g}, and count as missing. If the unit differs, use --convert."
     )
-    return np.where(outside, np.nan, values)
+    return kept(np.where(outside, np.nan, values))
 
 
 def read_in_parts(history: History, sensors: Iterable[str], start: float, end: float, zone: str) -> Iterator[Table]:
