@@ -7,7 +7,7 @@ missing nodes are many but their groups are few, so plans are kept by group.
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from math import exp
+from math import exp, prod
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from edge_agent.bayes.plan import Plan
 Group = tuple[int, int]
 """Two bit sets: connected hidden nodes, and the nodes whose tables hold them."""
 
+_ALL = slice(None)
+_CELLS_IN_ANY_ORDER = 1000  # The worst order for so few is quicker than the search for a good one.
 PLANS_KEPT = 512
 MAX_CELLS = 100_000_000
 """For one group. At eight bytes a cell, more than this would exhaust a gateway's memory."""
@@ -66,13 +68,11 @@ class Engine:
         network, target = self.network, self.target
         direct, groups = self.split(self._everything & ~bit_set(evidence) & ~(1 << target))
         # A part without the target only scales the answer, so it counts only where it might be 0.
-        ruled_out = network.can_be_ruled_out
-        counting = network.holders[target] | bit_set([node for node in evidence if ruled_out[node][evidence[node]]])
+        counting = network.holders[target] | self._doubtful(evidence)
         total = np.zeros(network.sizes[target])
-        states: dict[int, int | slice] = {**evidence, target: slice(None)}
-        with np.errstate(divide="ignore"):
-            for owner in members(direct & counting):
-                total += np.log(network.tables[owner][tuple([states[node] for node in network.families[owner]])])
+        states: dict[int, int | slice] = {**evidence, target: _ALL}
+        for owner in members(direct & counting):
+            total += network.log_tables[owner][network.cell[owner](states)]
         for group in groups:
             if group[1] & counting:
                 total += self.plan(group).log_sum(evidence)
@@ -80,11 +80,27 @@ class Engine:
             total[np.arange(len(total)) != evidence[target]] = -np.inf
         return softmax(total)
 
+    def _doubtful(self, evidence: Mapping[int, int]) -> int:
+        """The observed nodes whose state is impossible when each unobserved node takes its likeliest state.
+
+        That one case proves that a sum without such a node is above 0, which is far quicker than doing the sum.
+        """
+        network, tables, cell = self.network, self.network.tables, self.network.cell
+        if not (suspects := [node for node in network.has_zeros if node in evidence]):
+            return 0
+        states: dict[int, int | slice] = dict(evidence)
+        wanted = bit_set(suspects)
+        for node in network.order:
+            if node not in evidence and network.descendants[node] & wanted:
+                states[node] = _ALL
+                states[node] = tables[node][cell[node](states)].argmax()
+        return bit_set([node for node in suspects if not tables[node][cell[node](states)]])
+
     def _compile(self, group: Group) -> Plan:
         hidden, owners = members(group[0]), members(group[1])
         if self._rank is not None:
             hidden.sort(key=self._rank.__getitem__)
-        elif len(hidden) > 1:
+        elif prod(map(self.network.sizes.__getitem__, hidden)) > _CELLS_IN_ANY_ORDER:
             free = {*hidden, self.target}
             scopes = [[node for node in self.network.families[owner] if node in free] for owner in owners]
             cells, hidden = elimination_order(scopes, hidden, self.network.sizes, MAX_CELLS)

@@ -1,7 +1,9 @@
 """A discrete Bayesian network. Nodes and their states are counted from 0."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from graphlib import TopologicalSorter
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,13 +38,16 @@ class Network:
             for member in self.families[node]:
                 self.holders[member] |= 1 << node
                 self.descendants[member] |= self.descendants[node]
-        self.can_be_ruled_out = [
-            (table == 0).reshape(-1, table.shape[-1]).any(axis=0).tolist() for table in self.tables
-        ]
-        """By node and state, whether any row of its table gives that state a probability of 0."""
+        self.has_zeros = [node for node, table in enumerate(self.tables) if not table.all()]
+        self.cell = [itemgetter(*family) for family in self.families]
+        """For each node, what turns the states of all nodes into an index of its table."""
 
     def __len__(self) -> int:
         return len(self.tables)
+
+    @cached_property
+    def log_tables(self) -> list[Floats]:
+        return [log(table) for table in self.tables]
 
     def _check(self, family: tuple[int, ...], table: Floats) -> None:
         node = family[-1]

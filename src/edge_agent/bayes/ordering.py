@@ -9,7 +9,7 @@ Cliques = dict[int, set[int]]
 """For each node still to be summed out, the nodes that it shares a factor with, and itself."""
 
 # Below this many cells a node, a second search would take longer than the sums that it could save.
-_CHEAP_CELLS = 4000
+_CHEAP_CELLS = 50_000
 
 
 class Ordering(NamedTuple):

@@ -69,16 +69,28 @@ class Plan:
         return np.log(result) if smallest > _SAFE_FROM_UNDERFLOW else self._run(states, in_logs=True)
 
     def _run(self, states: States, *, in_logs: bool) -> Floats:
-        multiply, add = (np.add, np.logaddexp) if in_logs else (np.multiply, np.add)
+        sum_out = _sum_of_products_in_logs if in_logs else _sum_of_products
         received: dict[int, list[Floats]] = {}
         for index, (factors, axis, receiver, alignment) in enumerate(self._steps):
             operands = [table[pick(states)] if pick else table for table, pick in factors]
             if in_logs:
                 operands = [log(operand) for operand in operands]
             operands += received.pop(index, ())
-            total: Floats = add.reduce(reduce(multiply, operands), axis)[alignment]
+            total: Floats = sum_out(operands, axis)[alignment]
             received.setdefault(receiver, []).append(total)
         return total
+
+
+def _sum_of_products(operands: list[Floats], axis: int) -> Any:
+    """`vecdot` takes the last product and the sum in one call, and never holds that product, the largest."""
+    *others, last = operands
+    if not others:
+        return np.add.reduce(last, axis)
+    return np.vecdot(reduce(np.multiply, others), last, axis=axis)  # type: ignore[call-overload]
+
+
+def _sum_of_products_in_logs(operands: list[Floats], axis: int) -> Any:
+    return np.logaddexp.reduce(reduce(np.add, operands), axis)
 
 
 def _factor(network: Network, owner: int, free: Sequence[int]) -> Factor:
