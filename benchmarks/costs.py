@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from datetime import date
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,7 +17,6 @@ from edge_agent.history.store import History
 from edge_agent.simulator.lit import lit_greenhouse
 from edge_agent.simulator.lockstep import lock_step
 from edge_agent.site import load_site
-from edge_agent.statement.figures import span_figures
 from edge_agent.statement.months import month_statement
 from edge_agent.statement.page import render
 from edge_agent.table import Table
@@ -79,9 +77,6 @@ def main():
         rows.append(("`statement`, with the site's learned loads", command(folder)))
         page = cpu_ms(lambda: render(month_statement(site, date(2025, 11, 1), END)))
         rows.append(("The same page inside a running process", f"{page:.0f} ms"))
-        for name, length in ("a day", 1), ("a year", 365):
-            spent = cpu_ms(partial(span_figures, site, END - length * DAY, END))
-            rows.append((f"The figures of {name}", f"{spent:.0f} ms"))
     print_table(f"Costs, with {len(columns)} sensors", ["What", "CPU time"], rows)
 
 

@@ -17,10 +17,10 @@ from edge_agent.history.journal import PastAlert
 from edge_agent.history.store import History
 from edge_agent.simulator.lit import LAMP_KW, lit_greenhouse
 from edge_agent.site import load_site
-from edge_agent.statement.figures import span_figures
 from edge_agent.statement.months import month_statement
 from edge_agent.statement.page import render
 from edge_agent.table import Table
+from edge_agent.tariff.calendar import date_of
 from tests.support import invoke
 
 ZONE, STEP = "Europe/Madrid", 5 * MINUTE
@@ -144,12 +144,11 @@ def test_users_text_stays_text(statement, folder):
         assert words in "".join(texts)
 
 
-def test_a_span_of_several_months_is_one_whole(folder, statement):
-    """On a site with no tariff, which has kWh and no cost."""
-    found = span_figures(load_site(folder / "plain.toml"), OCTOBER - 45 * DAY, NOVEMBER)
+def test_a_site_with_no_tariff_has_kwh_and_no_cost(folder, statement):
+    found = month_statement(load_site(folder / "plain.toml"), date(2025, 10, 1), NOVEMBER)
 
-    assert found["kwh"] == pytest.approx(statement["kwh"] + statement["before"]["kwh"])
-    assert [gap["hours"] for gap in found["gaps"]] == [35 * 24, 2, 1]
+    assert (found["kwh"], found["before"]["kwh"]) == (statement["kwh"], statement["before"]["kwh"])
+    assert [gap["hours"] for gap in found["gaps"]] == [2, 1]
     assert found["cost"] is None
 
 
@@ -185,14 +184,19 @@ def test_the_counter_says_what_a_gap_held(tmp_path):
     with History(tmp_path / "state") as history:
         history.add(Table(OCTOBER + 60 * minutes, {"power_kw": minutes * 0 + 6, "kwh": 100 + minutes / 10}))
 
-    found = span_figures(load_site(tmp_path / "site.toml"), OCTOBER, OCTOBER + 4 * HOUR)
+    found = month_statement(load_site(tmp_path / "site.toml"), date(2025, 10, 1), OCTOBER + 4 * HOUR)
 
     assert (found["kwh"], found["gaps"][0]["counter_kwh"]) == pytest.approx((12, 12), abs=0.11)
 
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [((), "--out"), (("--json", "--month", "October"), "like 2027-01"), (("--json", "--month", "2999-01"), "to come")],
+    [
+        ((), "--out"),
+        (("--json", "--month", "October"), "like 2027-01"),
+        (("--json", "--month", "2999-01"), "to come"),
+        (("--json", "--reprice"), "--month"),
+    ],
 )
 def test_refusals(folder, arguments, words):
     result = invoke("statement", "-c", folder / "site.toml", *arguments)
@@ -235,7 +239,8 @@ def test_an_alert_left_open_ends_with_the_record(tmp_path, table, restart):
     site = load_site(tmp_path / "site.toml")
 
     def alerts(start, end):
-        return [(alert["end"], alert["hours"]) for alert in span_figures(site, start, end)["alerts"]]
+        found = month_statement(site, date_of(start, ZONE), end)
+        return [(alert["end"], alert["hours"]) for alert in found["alerts"]]
 
     assert alerts(OCTOBER, NOVEMBER) == [(format_time(stopped, ZONE), 3)]
     assert alerts(NOVEMBER, NOVEMBER + DAY) == []

@@ -14,7 +14,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.core.settings import validate
 from edge_agent.core.times import DAY, HOUR, parse_time
 from edge_agent.table import Table
-from edge_agent.tariff.blocks import Billing, Samples
+from edge_agent.tariff.blocks import Metering, Samples
 from edge_agent.tariff.calendar import bills_demand, day_edges, limits, prices
 from edge_agent.tariff.cost import expected_cost, expected_rise, priced
 from edge_agent.tariff.settings import TariffSettings
@@ -41,7 +41,7 @@ def costs(flow, known, edges):
 
 def total(terms, times, kw, counter=NO_COUNTER):
     start, end = times[0], times[-1] + 60
-    flow, _ = Billing(terms, ZONE, 60).flow(Samples(times[~np.isnan(kw)], kw[~np.isnan(kw)]), counter)
+    flow, _ = Metering(terms, ZONE, 60).flow(Samples(times[~np.isnan(kw)], kw[~np.isnan(kw)]), counter)
     return costs(flow, prices(terms, start, end, ZONE), np.array([start, end]))[0].tolist()
 
 
@@ -74,7 +74,7 @@ def test_costs_equal_a_direct_calculation(zone, eve, hours, seed, window, has_co
 
     end = times[-1] + 60
     counter = Samples(np.append(times, end)[read], kwh[read]) if has_counter else NO_COUNTER
-    flow, _ = Billing(terms, zone, 60).flow(Samples(times[read[:-1]], kw[read[:-1]]), counter)
+    flow, _ = Metering(terms, zone, 60).flow(Samples(times[read[:-1]], kw[read[:-1]]), counter)
     planned = Table(start + 900.0 * np.arange(240), {"spot": spot})
     edges = day_edges(start, end, zone)
 

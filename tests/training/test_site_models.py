@@ -6,7 +6,7 @@ from edge_agent.advice.advisor import LOAD, PEAK
 from edge_agent.core.errors import UserError
 from edge_agent.core.settings import validate
 from edge_agent.models import kinds
-from edge_agent.past.bills import site_biller
+from edge_agent.past.bills import site_billing
 from edge_agent.simulator.greenhouse import simulate
 from edge_agent.site import Site
 from edge_agent.table import Table
@@ -35,7 +35,7 @@ def internal_targets(site):
 def test_the_alerts_and_the_bills_use_one_meter(sections, meter, internal):
     site = site_with(**sections)
 
-    assert site.meter == site_biller(site).tariff.meter == meter
+    assert site.meter == site_billing(site).tariff.meter == meter
     assert internal_targets(site) == dict.fromkeys(internal, meter)
 
 
@@ -46,7 +46,7 @@ def test_a_model_file_may_name_the_meter(tmp_path):
 
     site = site_with(models={"a": {"file": str(tmp_path / "a.npz")}})
 
-    assert site_biller(site).tariff.meter == internal_targets(site)[LOAD] == "main"
+    assert site_billing(site).tariff.meter == internal_targets(site)[LOAD] == "main"
 
 
 def test_a_site_with_no_meter_has_no_bills():
@@ -54,4 +54,4 @@ def test_a_site_with_no_meter_has_no_bills():
 
     assert site.meter is None
     with pytest.raises(UserError, match="no meter in kW"):
-        site_biller(site)
+        site_billing(site)

@@ -9,7 +9,7 @@ import numpy as np
 from edge_agent.core.payloads import Usage
 from edge_agent.core.times import HOUR, MINUTE
 from edge_agent.table import Floats, Mask, Table
-from edge_agent.tariff.blocks import Billing, Peak, Samples
+from edge_agent.tariff.blocks import Metering, Samples
 from edge_agent.tariff.calendar import bills_demand, limits, prices
 from edge_agent.tariff.cost import Priced, priced, runs
 from edge_agent.tariff.settings import TariffSettings
@@ -20,7 +20,7 @@ MARGIN = 6 * HOUR
 
 class Metered(NamedTuple):
     readings: Table
-    """Those of `Biller.sensors` that are believed, at most a row a minute."""
+    """Those of `Billing.sensors` that are believed, at most a row a minute."""
     excluded: Sequence[tuple[float, float]] = ()
     """When the meter's readings were kept out of billing."""
 
@@ -35,10 +35,6 @@ class Bill(NamedTuple):
     blocks: Samples
     """The mean of each whole block in which demand is billed."""
 
-    def peak(self, start: float = -np.inf, end: float = np.inf) -> Peak | None:
-        times, kw = (values[slice(*self.blocks.times.searchsorted([start, end]))] for values in self.blocks)
-        return Peak(float(kw.max()), float(times[kw.argmax()])) if len(kw) else None
-
     def gaps(self) -> list[tuple[float, float, str]]:
         """When something is left out, and why: `missing`, `excluded` or `unpriced`."""
         cells = self.cells
@@ -47,7 +43,9 @@ class Bill(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Biller:
+class Billing:
+    """A tariff on a site's clock. It turns the site's readings into a `Bill`."""
+
     tariff: TariffSettings
     zone: str
     period: float
@@ -71,14 +69,15 @@ class Biller:
             np.copyto(columns[name], own.at(times, self.hold), where=np.isnan(columns[name]))
         return prices(self.tariff, start, end, self.zone, Table(times, columns))
 
-    def over_limit(self, blocks: Samples) -> Floats:
-        """The starts of those that passed their limit."""
-        return blocks.times[blocks.values.round(4) > limits(self.tariff, blocks.times, self.zone)]
+    def blocks_over_limit(self, blocks: Samples) -> int | None:
+        """None for a tariff with no limit."""
+        over = blocks.values.round(4) > limits(self.tariff, blocks.times, self.zone)
+        return int(over.sum()) if self.tariff.has_limit else None
 
     def bill(self, metered: Metered, prices: Table, edges: Floats, now: float = np.inf) -> Bill:
         tariff, readings = self.tariff, metered.readings
         power, counter = Samples.of(readings, tariff.meter).spread(self.hold), Samples.of(readings, tariff.counter)
-        flow, blocks = Billing(tariff, self.zone, self.hold).flow(power, counter, now)
+        flow, blocks = Metering(tariff, self.zone, self.hold).flow(power, counter, now)
         cells = priced(flow, prices, edges)
         excluded = np.zeros(len(cells.unread), bool)
         for start, end in metered.excluded:

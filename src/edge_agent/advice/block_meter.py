@@ -7,7 +7,7 @@ import numpy as np
 from edge_agent.advice.settings import TariffSettings
 from edge_agent.core.times import MINUTE, wall_clock
 from edge_agent.table import Floats, Frame, Table
-from edge_agent.tariff.blocks import Billing, Peak, Samples
+from edge_agent.tariff.blocks import Metering, Peak, Samples
 from edge_agent.tariff.calendar import block_start, months
 
 NO_PEAK = Peak(-math.inf, -math.inf)
@@ -34,7 +34,7 @@ class BlockMeter:
 
     def __init__(self, tariff: TariffSettings, zone: str, period: float) -> None:
         self._tariff, self._zone = tariff, zone
-        self._billing = Billing(tariff, zone, min(period, tariff.window))
+        self._metering = Metering(tariff, zone, min(period, tariff.window))
         self._power = self._counter = _NO_SAMPLES
         self._last = self._settled_to = -math.inf
         self._peaks: dict[int, Peak] = {}
@@ -43,8 +43,8 @@ class BlockMeter:
         power, counter = Samples.of(history, self._tariff.meter), Samples.of(history, self._tariff.counter)
         if not len(power.times) + len(counter.times):
             return
-        hold = self._billing.hold
-        stored = Billing(self._tariff, self._zone, max(hold, MINUTE))
+        hold = self._metering.hold
+        stored = Metering(self._tariff, self._zone, max(hold, MINUTE))
         self._last = float(np.concatenate([power.times, counter.times]).max())
         self._power, self._counter = power.spread(stored.hold), counter
         self._settle(self._last, *stored.means(self._power, counter))
@@ -72,8 +72,8 @@ class BlockMeter:
 
         # A counter tells the past; a power sample also stands for the tick that it begins.
         looks_ahead = frame.values.get(self._tariff.meter) is not None and (kwh is None or time == start)
-        until = time + self._billing.hold * looks_ahead
-        starts, means = self._billing.means(self._power, self._counter, until)
+        until = time + self._metering.hold * looks_ahead
+        starts, means = self._metering.means(self._power, self._counter, until)
         self._settle(time, starts, means)
         mean, peak = math.nan, self._peaks.get(month, NO_PEAK)
         for block, value in zip(starts.tolist(), means.tolist(), strict=True):
@@ -85,7 +85,7 @@ class BlockMeter:
 
     def _settle(self, now: float, starts: Floats, means: Floats) -> None:
         """Close the blocks that no counter reading can change any more."""
-        bridge = self._billing.bridge
+        bridge = self._metering.bridge
         if (settled_to := block_start(now - bridge, self._tariff.window, self._zone)) <= self._settled_to:
             return
         closing = (starts >= self._settled_to) & (starts < settled_to) & ~np.isnan(means)

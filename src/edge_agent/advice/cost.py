@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edge_agent.advice.bill import MARGIN, Biller, Metered, left_out, usage
+from edge_agent.advice.bill import MARGIN, Billing, Metered, left_out, usage
 from edge_agent.core.payloads import Usage
 from edge_agent.core.tags import Messages
 from edge_agent.core.times import DAY, HOUR, MINUTE, format_time, midnight
 from edge_agent.plans.timeline import Plans
 from edge_agent.table import Floats, Frame, Table, joined
-from edge_agent.tariff.blocks import Peak
+from edge_agent.tariff.blocks import Peak, highest
 from edge_agent.tariff.calendar import bills_demand, block_start, date_of, day_edges, month_start
 
 _NO_FIGURES = dict.fromkeys(("start", *Usage.__annotations__))
@@ -32,23 +32,23 @@ class Settled(NamedTuple):
     """What the time from the last edge on is billed from."""
 
 
-def settle(biller: Biller, month: Metered, plans: Plans, now: float) -> Settled:
-    start = month_start(now, biller.zone)
-    end = max(start, block_start(now - HOUR, biller.tariff.window, biller.zone))
-    prices = biller.prices(plans.table(start, end, biller.tariff.price_plans), month.readings, start, end)
-    bill = biller.bill(month, prices, day_edges(start, end, biller.zone), now)
+def settle(billing: Billing, month: Metered, plans: Plans, now: float) -> Settled:
+    start = month_start(now, billing.zone)
+    end = max(start, block_start(now - HOUR, billing.tariff.window, billing.zone))
+    prices = billing.prices(plans.table(start, end, billing.tariff.price_plans), month.readings, start, end)
+    bill = billing.bill(month, prices, day_edges(start, end, billing.zone), now)
     excluded = [span for span in month.excluded if span[1] > end - MARGIN]
     rest = month.readings.rows(month.readings.times >= end - MARGIN)  # A copy, so that the month can be freed.
-    return Settled(bill.edges, bill.sums, bill.peak(), Metered(rest, excluded))
+    return Settled(bill.edges, bill.sums, bill.blocks.peak(), Metered(rest, excluded))
 
 
 class CostWatch:
-    def __init__(self, biller: Biller, curves: Sequence[str]) -> None:
+    def __init__(self, billing: Billing, curves: Sequence[str]) -> None:
         """`curves` are the topics of the meter's outlooks."""
         self._curves = curves
-        self._biller, self._tariff, self._zone = biller, biller.tariff, biller.zone
+        self._billing, self._tariff, self._zone = billing, billing.tariff, billing.zone
         self._settled: Settled | None = None
-        self._readings = Table(np.empty(0), {name: np.empty(0) for name in biller.sensors})
+        self._readings = Table(np.empty(0), {name: np.empty(0) for name in billing.sensors})
         self._excluded: list[tuple[float, float]] = []
         self._prices: tuple[Plans, float, Table] | None = None
         self._so_far: dict[str, Any] | None = None
@@ -101,12 +101,12 @@ class CostWatch:
     def _bill(self, settled: Settled, plans: Plans, now: float) -> dict[str, Any]:
         edges = day_edges(min(float(settled.edges[-1]), now), now, self._zone)
         prices = self._prices_until(plans, edges[0], now)
-        bill = self._biller.bill(Metered(self._readings, self._excluded), prices, edges, now)
+        bill = self._billing.bill(Metered(self._readings, self._excluded), prices, edges, now)
         starts, sums = np.append(settled.edges[:-1], edges[:-1]), np.vstack([settled.sums, bill.sums])
         day, month = midnight(now, self._zone), month_start(now, self._zone)
         today, so_far = usage(sums[starts >= day]), usage(sums[starts >= month])
-        peaks = (peak for peak in (settled.peak, bill.peak(month)) if peak and peak.start >= month)
-        peak, rate = max(peaks, key=lambda each: each.kw, default=None), self._tariff.demand_charge
+        earlier = settled.peak if settled.peak and settled.peak.start >= month else None
+        peak, rate = highest(earlier, bill.blocks.between(month).peak()), self._tariff.demand_charge
         of_peak = {
             "peak_kw": peak and round(peak.kw, 4),
             "peak_start": peak and format_time(peak.start),
@@ -127,7 +127,7 @@ class CostWatch:
             return self._prices[2]
         end, names = now + HOUR, self._tariff.price_plans
         planned = plans.table(start, end, names)
-        prices = self._biller.prices(planned, self._readings, start, end)
+        prices = self._billing.prices(planned, self._readings, start, end)
         is_whole = not any(np.isnan(values[:-1]).any() for values in planned.columns.values())
         self._prices = (plans, end, prices) if is_whole else None
         return prices

@@ -1,6 +1,7 @@
-"""The `cost` topic at work: the month is read from history off the tick's thread. Nothing is stored for it."""
+"""The `cost` topic at work: the month is read from history off the tick's thread. Only the tariff is stored."""
 
 from collections import deque
+from datetime import date
 from functools import partial
 from typing import Any
 
@@ -13,16 +14,17 @@ from edge_agent.core.tags import Messages
 from edge_agent.core.times import HOUR, MINUTE
 from edge_agent.daemon.background import Background
 from edge_agent.daemon.failure import Failure
+from edge_agent.history import tariffs
 from edge_agent.history.recorder import Recorder
 from edge_agent.history.store import History
 from edge_agent.models import kinds
-from edge_agent.past.bills import read_metered, site_biller
+from edge_agent.past.bills import read_metered, site_billing
 from edge_agent.past.readings import former_names
 from edge_agent.plans.timeline import Plans, merged
 from edge_agent.publish.messages import CURVE
 from edge_agent.site import Site
 from edge_agent.table import Frame
-from edge_agent.tariff.calendar import month_start
+from edge_agent.tariff.calendar import date_of, month_start
 
 SETTLE_EVERY = 3 * HOUR
 RETRY_AFTER = 5 * MINUTE
@@ -33,16 +35,17 @@ class Costing:
 
     def __init__(self, site: Site, recorder: Recorder, memory: Memory, background: Background) -> None:
         assert site.tariff
-        self._site, self._recorder, self._biller = site, recorder, site_biller(site)
+        self._site, self._recorder, self._billing = site, recorder, site_billing(site)
         self._formerly = former_names(memory)
         outlooks = (name for name, recipe in site.models.items() if kinds.get(recipe.kind).reads_plans)
         curves = [f"{name}/{CURVE}" for name in outlooks if site.targets_of(name) == (site.meter,)]
-        self._watch = CostWatch(self._biller, curves)
+        self._watch = CostWatch(self._billing, curves)
         self._settled: deque[tuple[int, Settled]] = deque(maxlen=1)
         self._clock_steps = 0
         self._price_plans = [name for name in site.tariff.price_plans if name in site.plans]
         self._plans: Plans | None = None
         self._due = 0.0
+        self._kept_month: date | None = None
         self._failure = Failure("the costs failed")
         self._background = background
 
@@ -81,6 +84,9 @@ class Costing:
 
     def _read_again(self, now: float, plans: Plans, *, after_flush: bool = False) -> None:
         self._plans, self._due = plans, now + SETTLE_EVERY
+        if (month := date_of(now, self._site.zone).replace(day=1)) != self._kept_month:
+            self._kept_month = month
+            self._recorder.change(partial(tariffs.keep, month=month, terms=self._billing.tariff.terms))
         self._background.submit(partial(self._read, now, plans, self._clock_steps, after_flush))
 
     def _read(self, now: float, plans: Plans, clock_steps: int, after_flush: bool) -> None:
@@ -90,8 +96,8 @@ class Costing:
                 return
             with History(self._site.site.state_dir) as history:
                 start = month_start(now, self._site.zone) - MARGIN
-                month = read_metered(history, self._site, self._biller, start, now + 1, self._formerly)
-            self._settled.append((clock_steps, settle(self._biller, month, plans, now)))
+                month = read_metered(history, self._site, self._billing, start, now + 1, self._formerly)
+            self._settled.append((clock_steps, settle(self._billing, month, plans, now)))
         except Exception:
             self._due = now + RETRY_AFTER
             raise

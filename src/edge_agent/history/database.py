@@ -24,7 +24,8 @@ PAGE_BYTES = 2048  # Several outbox records fit, so most ticks add no page. Larg
 # Every table has an integer key, so that salvage can step over a damaged part.
 # Readings: `sensors`, `days`, `series` and `fresh` (see series.py), and `doubted` (untrusted.py).
 # Messages: `outbox` and `owed` (outbox.py). `notes` has what a restart must not forget, such as the alerts' states.
-# Added: `alert_spans`, `totals`, `waiting` (journal.py); `recorded`, `imports`, `import_changes` (origins.py).
+# Added: `alert_spans`, `totals`, `waiting` (journal.py); `recorded`, `imports`, `import_changes` (origins.py);
+# `plans` (plans.py); `tariffs` (tariffs.py).
 # `running` is the seconds that the daemon has recorded for. Unlike the clock, it never jumps.
 _SCHEMA = """
 CREATE TABLE sensors (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
@@ -58,6 +59,7 @@ ADDED_TABLES: dict[str, str] = {
     "start REAL NOT NULL, stop REAL NOT NULL",
     "import_changes": "id INTEGER PRIMARY KEY, day INTEGER NOT NULL, sensor INTEGER NOT NULL, "
     "import_id INTEGER NOT NULL, slots BLOB NOT NULL, earlier BLOB NOT NULL, UNIQUE (day, sensor, import_id)",
+    "tariffs": "month INTEGER PRIMARY KEY, terms TEXT NOT NULL",
 }
 """The columns of each later table. A line here is all that a new table needs: a file gains it when it is opened.
 

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -14,7 +15,18 @@ import numpy as np
 from edge_agent.core.errors import UserError, did_you_mean
 from edge_agent.core.progress import Progress, silent
 from edge_agent.core.times import DAY, HOUR, MINUTE
-from edge_agent.history import database, exclusions, importing, journal, origins, outbox, plans, series, untrusted
+from edge_agent.history import (
+    database,
+    exclusions,
+    importing,
+    journal,
+    origins,
+    outbox,
+    plans,
+    series,
+    tariffs,
+    untrusted,
+)
 from edge_agent.history.exclusions import Exclusion
 from edge_agent.history.importing import Added, Replace
 from edge_agent.history.journal import STEP, Journal, PastAlert
@@ -127,6 +139,15 @@ class History:
     def add_plan(self, name: str, version: plans.Version) -> None:
         with self._transaction(writing=True) as db:
             plans.add(db, name, version)
+
+    def kept_tariff(self, month: date, *, before: date) -> str | None:
+        """That of the month or, if it has none, of the next that has one and lies before another."""
+        with self._transaction() as db:
+            return tariffs.first(db, month, before)
+
+    def keep_tariff(self, month: date, terms: str) -> None:
+        with self._transaction(writing=True) as db:
+            tariffs.keep(db, month, terms)
 
     def recall(self, name: str) -> Any:
         """What the daemon last saved under a name, for `Memory`."""

@@ -1,1 +1,1 @@
-"""A span's kWh, cost, peak, alerts and gaps as plain data, and a month of it as one printable page."""
+"""A month's kWh, cost, peak, alerts and gaps as plain data, and as one printable page."""

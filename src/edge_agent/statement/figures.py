@@ -1,189 +1,143 @@
-"""The figures of any span of a site's history, as JSON values. Times are ISO 8601 on the site's clock."""
+"""The figures of a span of a site's history with one tariff, as JSON values. Times are ISO 8601 on the site's clock."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from edge_agent.advice import advisor
-from edge_agent.advice.bill import MARGIN, Bill, Biller, usage
+from edge_agent.advice.bill import MARGIN, Bill, Billing, usage
 from edge_agent.advice.loads import Load
-from edge_agent.core.errors import UserError
 from edge_agent.core.memory import Memory
-from edge_agent.core.times import HOUR, format_time, parse_time
+from edge_agent.core.times import HOUR, format_time
 from edge_agent.history.exclusions import UNEXPECTED
-from edge_agent.history.plans import Version
 from edge_agent.history.store import History
 from edge_agent.notify.news import TITLES
 from edge_agent.past.alerts import read_alerts
-from edge_agent.past.bills import read_metered, read_prices, site_biller
+from edge_agent.past.bills import LaterPlan, read_metered, read_prices
 from edge_agent.past.readings import believed, former_names
 from edge_agent.site import Site
 from edge_agent.table import Floats, Table
 from edge_agent.tariff.blocks import Peak, Samples
 from edge_agent.tariff.calendar import date_of, day_edges, limits
-from edge_agent.training.store import ModelStore
-
-_DAYS_AT_ONCE = 31
 
 
-@dataclass(frozen=True)
-class Sources:
-    """What a command may know beyond the state folder."""
+def span_figures(
+    history: History,
+    site: Site,
+    billing: Billing,
+    start: float,
+    end: float,
+    loads: Sequence[Load] = (),
+    later_plan: LaterPlan | None = None,
+) -> dict[str, Any]:
+    """kWh and cost in all, by day and by load, with the peak, the alerts and the gaps."""
+    tariff, around = billing.tariff, (start - MARGIN, end + MARGIN)
+    metered = read_metered(history, site, billing, *around, former_names(Memory(history.recall)))
+    prices = read_prices(history, billing, metered.readings, start, end, later_plan)
+    bill = billing.bill(metered, prices, day_edges(start, end, site.zone))
+    loads = [load for load in loads if load.draw.kw != 0]
+    # While a load is faulty, its state doesn't tell what it draws.
+    states = believed(history, site, [load.draw.sensors[0] for load in loads], *around, despite=[UNEXPECTED])
+    drawn = [_Drawn(load, states, bill, billing.hold) for load in loads]
 
-    plans: Mapping[str, Version] = field(default_factory=dict)
-    """Later than the stored versions, such as a price file that the daemon has not read."""
-    loads: Sequence[Load] | None = None
-    """In place of those that the site has learned."""
+    total, hours, peak = _usage(billing, bill.sums), (end - start) / HOUR, bill.blocks.peak()
+    by_load = _largest_first({each.load.name: each.totals() for each in drawn}, "kwh")
+    net = None if total["kwh"] is None else total["kwh"] - (total["export_kwh"] or 0)
+    read = round(hours - total["missing_hours"] - total["excluded_hours"], 3)
+    return {
+        "start": format_time(start, site.zone),
+        "end": format_time(end, site.zone),
+        "hours": hours,
+        "currency": tariff.currency,
+        "has_prices": tariff.has_prices,
+        **total,
+        "kwh_a_day": round(24 * total["kwh"] / read, 4) if total["kwh"] is not None and read > 0 else None,
+        "block_min": round(tariff.window / 60),
+        "peak": peak and _peak(billing, peak, drawn),
+        "blocks_over_limit": billing.blocks_over_limit(bill.blocks),
+        "days": _days(billing, bill),
+        "loads": by_load,
+        "other_kwh": _rest(net, [load["kwh"] for load in by_load.values()]),
+        "other_cost": _rest(total["cost"], [load["cost"] for load in by_load.values()]),
+        "gaps": _gaps(billing, bill, Samples.of(metered.readings, tariff.counter)),
+        "alerts": _alerts(site, history, start, end),
+    }
 
 
-def stored_loads(site: Site) -> list[Load] | None:
-    """None until the site has learned its loads."""
-    with suppress(UserError, OSError):
-        return site.all_loads(ModelStore(site.site.state_dir, advisor.LOAD).load()[0])
-    return None
+class _Drawn:
+    """A load in each cell of a bill. It counts only while the meter does, so that the parts add up to the meter."""
+
+    def __init__(self, load: Load, states: Table, bill: Bill, hold: float) -> None:
+        self.load, self._cells = load, bill.cells
+        sensor, times, is_read = load.draw.sensors[0], bill.cells.cuts[:-1], ~np.isnan(bill.cells.imported)
+        level = np.where(is_read, Samples.of(states, sensor).spread(hold).at(times, hold), np.nan)
+        self._kw = load.draw.kw_over(Table(times, {sensor: level})) * (np.nan if load.draw.kw is None else 1)
+        self._is_on, self._is_unknown = np.where(np.isnan(level), np.nan, level > 0), is_read & np.isnan(level)
+
+    def totals(self) -> dict[str, Any]:
+        cells, kw = self._cells, self._kw
+        rates = {"kwh": kw, "cost": kw * cells.price, "hours_on": self._is_on, "unknown_hours": self._is_unknown}
+        (sums,) = cells.sums(cells.cuts[[0, -1]], *rates.values()).tolist()
+        known = {key: None if np.isnan(each) else round(each, 4) for key, each in zip(rates, sums, strict=True)}
+        return {"label": self.load.label, "kw": self.load.draw.kw, **known}
+
+    def during(self, start: float, end: float) -> dict[str, Any] | None:
+        """Its mean kW, if it was on at all."""
+        cells = slice(*self._cells.cuts.searchsorted([start, end]))
+        if not (self._is_on[cells] > 0).any():
+            return None
+        return {"label": self.load.label, "kw": _mean(self._kw[cells], np.diff(self._cells.cuts)[cells])}
 
 
-def span_figures(site: Site, start: float, end: float, sources: Sources | None = None) -> dict[str, Any]:
-    """kWh and cost in all, by day and by load, with the peak, the alerts and the gaps. Memory doesn't grow with it."""
-    sources = sources or Sources()
-    loads = sources.loads if sources.loads is not None else stored_loads(site)
-    tally = _Tally(site, site_biller(site), site.all_loads(None) if loads is None else loads)
-    edges = day_edges(start, end, site.zone)
-    with History(site.site.state_dir) as history:
-        for first in range(0, len(edges) - 1, _DAYS_AT_ONCE):
-            tally.add(history, edges[first : first + _DAYS_AT_ONCE + 1], sources.plans)
-        alerts = _alerts(site, history, start, end)
-    span = {"start": format_time(start, site.zone), "end": format_time(end, site.zone), "hours": (end - start) / HOUR}
-    return span | tally.figures() | {"alerts": alerts}
+def _usage(billing: Billing, sums: Floats) -> dict[str, Any]:
+    return {**usage(sums)} | ({} if billing.tariff.has_prices else {"cost": None, "unpriced_hours": 0.0})
 
 
-class _Tally:
-    def __init__(self, site: Site, biller: Biller, loads: Sequence[Load]) -> None:
-        self._site, self._biller, self._tariff, self._zone = site, biller, biller.tariff, site.zone
-        self._loads = [load for load in loads if load.draw.kw != 0]
-        self._sums: list[Floats] = []
-        self._days: list[dict[str, Any]] = []
-        self._by_load: list[list[Floats]] = []
-        self._peak: dict[str, Any] | None = None
-        self._gaps: list[dict[str, Any]] = []
-
-    def add(self, history: History, edges: Floats, later_plans: Mapping[str, Version]) -> None:
-        site, biller = self._site, self._biller
-        start, end = edges[[0, -1]].tolist()
-        metered = read_metered(
-            history, site, biller, start - MARGIN, end + MARGIN, former_names(Memory(history.recall))
-        )
-        prices = read_prices(history, site, biller, metered.readings, start, end, later_plans)
-        bill = biller.bill(metered, prices, edges)
-        # While a load is faulty, its state doesn't tell what it draws.
-        sensors = [load.draw.sensors[0] for load in self._loads]
-        levels = believed(history, site, sensors, start - MARGIN, end + MARGIN, despite=[UNEXPECTED])
-        self._sums.append(bill.sums)
-        self._add_days(bill)
-        self._add_loads(bill, levels)
-        self._add_gaps(bill, Samples.of(metered.readings, self._tariff.counter))
-
-    def figures(self) -> dict[str, Any]:
-        total = self._usage(np.vstack(self._sums))
-        loads: dict[str, dict[str, Any]] = {}
-        for load, parts in zip(self._loads, zip(*self._by_load, strict=True), strict=True):
-            kwh, cost, hours, unknown = (_known_sum(column) for column in np.transpose(parts))
-            loads[load.name] = {
-                "label": load.label,
-                "kw": load.draw.kw,
-                "kwh": kwh,
-                "cost": cost,
-                "hours_on": hours,
-                "unknown_hours": unknown,
+def _days(billing: Billing, bill: Bill) -> list[dict[str, Any]]:
+    days = []
+    for row, (start, end) in enumerate(pairwise(bill.edges.tolist())):
+        blocks = bill.blocks.between(start, end)
+        days.append(
+            {
+                "date": str(date_of(start, billing.zone)),
+                "hours": round((end - start) / HOUR, 4),
+                **_usage(billing, bill.sums[row : row + 1]),
+                "peak_kw": (peak := blocks.peak()) and round(peak.kw, 4),
+                "blocks_over_limit": billing.blocks_over_limit(blocks),
             }
-        net = None if total["kwh"] is None else total["kwh"] - (total["export_kwh"] or 0)
-        read = round(sum(day["hours"] for day in self._days) - total["missing_hours"] - total["excluded_hours"], 3)
-        over = sum(day["blocks_over_limit"] or 0 for day in self._days) if self._tariff.has_limit else None
-        return {
-            "currency": self._tariff.currency,
-            "has_prices": self._tariff.has_prices,
-            **total,
-            "kwh_a_day": round(24 * total["kwh"] / read, 4) if total["kwh"] is not None and read > 0 else None,
-            "block_min": round(self._tariff.window / 60),
-            "peak": self._peak,
-            "blocks_over_limit": over,
-            "days": self._days,
-            "loads": dict(sorted(loads.items(), key=lambda item: -(item[1]["kwh"] or 0))),
-            "other_kwh": _rest(net, [load["kwh"] for load in loads.values()]),
-            "other_cost": _rest(total["cost"], [load["cost"] for load in loads.values()]),
-            "gaps": sorted(self._gaps, key=lambda gap: parse_time(gap["start"])),
-        }
+        )
+    return days
 
-    def _usage(self, sums: Floats) -> dict[str, Any]:
-        return {**usage(sums)} | ({} if self._tariff.has_prices else {"cost": None, "unpriced_hours": 0.0})
 
-    def _add_days(self, bill: Bill) -> None:
-        counts = np.diff(self._biller.over_limit(bill.blocks).searchsorted(bill.edges)).tolist()
-        for row, (start, end) in enumerate(pairwise(bill.edges.tolist())):
-            peak = bill.peak(start, end)
-            self._days.append(
+def _peak(billing: Billing, peak: Peak, drawn: Sequence[_Drawn]) -> dict[str, Any]:
+    end, limit = peak.start + billing.tariff.window, limits(billing.tariff, np.array([peak.start]), billing.zone).item()
+    loads = {each.load.name: found for each in drawn if (found := each.during(peak.start, end))}
+    return {
+        "kw": round(peak.kw, 4),
+        "start": format_time(peak.start, billing.zone),
+        "end": format_time(end, billing.zone),
+        "limit_kw": limit if np.isfinite(limit) else None,
+        "loads": _largest_first(loads, "kw"),
+        "other_kw": _rest(peak.kw, [load["kw"] for load in loads.values()]),
+    }
+
+
+def _gaps(billing: Billing, bill: Bill, counter: Samples) -> list[dict[str, Any]]:
+    gaps = []
+    for start, end, reason in bill.gaps():
+        if reason != "unpriced" or billing.tariff.has_prices:
+            gain = np.diff(counter.at(np.array([start - 1, end]), billing.hold)).item()
+            gaps.append(
                 {
-                    "date": str(date_of(start, self._zone)),
-                    "hours": round((end - start) / HOUR, 4),
-                    **self._usage(bill.sums[row : row + 1]),
-                    "peak_kw": peak and round(peak.kw, 4),
-                    "blocks_over_limit": counts[row] if self._tariff.has_limit else None,
-                }
-            )
-
-    def _add_loads(self, bill: Bill, levels: Table) -> None:
-        """A load counts only while the meter does, so that the parts add up to it."""
-        cells, peak, hold = bill.cells, bill.peak(), self._biller.hold
-        is_read, whole = ~np.isnan(cells.imported), bill.edges[[0, -1]]
-        sums, in_peak = [], {}
-        for load in self._loads:
-            sensor, times = load.draw.sensors[0], cells.cuts[:-1]
-            level = np.where(is_read, Samples.of(levels, sensor).spread(hold).at(times, hold), np.nan)
-            kw = load.draw.kw_over(Table(times, {sensor: level})) * (np.nan if load.draw.kw is None else 1)
-            is_on = np.where(np.isnan(level), np.nan, level > 0)
-            sums.append(cells.sums(whole, kw, kw * cells.price, is_on, is_read & np.isnan(level))[0])
-            if peak:
-                block = slice(*cells.cuts.searchsorted([peak.start, peak.start + self._tariff.window]))
-                if (is_on[block] > 0).any():
-                    in_peak[load.name] = {"label": load.label, "kw": _mean(kw[block], np.diff(cells.cuts)[block])}
-        self._by_load.append(sums)
-        if peak and (not self._peak or round(peak.kw, 4) > self._peak["kw"]):
-            self._peak = self._describe(peak, in_peak)
-
-    def _describe(self, peak: Peak, loads: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-        limit = limits(self._tariff, np.array([peak.start]), self._zone).item()
-        return {
-            "kw": round(peak.kw, 4),
-            "start": format_time(peak.start, self._zone),
-            "end": format_time(peak.start + self._tariff.window, self._zone),
-            "limit_kw": limit if np.isfinite(limit) else None,
-            "loads": dict(sorted(loads.items(), key=lambda item: -(item[1]["kw"] or 0))),
-            "other_kw": _rest(peak.kw, [load["kw"] for load in loads.values()]),
-        }
-
-    def _add_gaps(self, bill: Bill, counter: Samples) -> None:
-        by_start = format_time(bill.edges[0], self._zone)
-        open_ended = {gap["reason"]: gap for gap in self._gaps if gap["end"] == by_start}
-        for start, end, reason in bill.gaps():
-            if reason == "unpriced" and not self._tariff.has_prices:
-                continue
-            if start == bill.edges[0] and reason in open_ended:
-                self._gaps.remove(open_ended[reason])
-                start = parse_time(open_ended[reason]["start"])
-            gain = np.diff(counter.at(np.array([start - 1, end]), self._biller.hold)).item()
-            self._gaps.append(
-                {
-                    "start": format_time(start, self._zone),
-                    "end": format_time(end, self._zone),
+                    "start": format_time(start, billing.zone),
+                    "end": format_time(end, billing.zone),
                     "hours": round((end - start) / HOUR, 4),
                     "reason": reason,
                     "counter_kwh": round(gain, 4) if reason == "missing" and gain >= 0 else None,
                 }
             )
+    return gaps
 
 
 def _alerts(site: Site, history: History, start: float, end: float) -> list[dict[str, Any]]:
@@ -202,8 +156,8 @@ def _alerts(site: Site, history: History, start: float, end: float) -> list[dict
     ]
 
 
-def _known_sum(values: Floats) -> float | None:
-    return None if np.isnan(values).all() else round(float(np.nansum(values)), 4)
+def _largest_first(loads: dict[str, dict[str, Any]], key: str) -> dict[str, dict[str, Any]]:
+    return dict(sorted(loads.items(), key=lambda item: -(item[1][key] or 0)))
 
 
 def _mean(values: Floats, weights: Floats) -> float | None:

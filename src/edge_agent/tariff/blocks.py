@@ -26,6 +26,18 @@ LEAP = 1000
 _ROWS_IN_STEP = 4
 
 
+class Peak(NamedTuple):
+    """The highest of some blocks."""
+
+    kw: float
+    start: float
+
+
+def highest(*peaks: Peak | None) -> Peak | None:
+    """Of equal ones, the first."""
+    return max(filter(None, peaks), key=lambda peak: peak.kw, default=None)
+
+
 class Samples(NamedTuple):
     """One sensor's readings, at ascending times, with no NaN."""
 
@@ -37,6 +49,13 @@ class Samples(NamedTuple):
         values = table.column(name or "")
         present = ~np.isnan(values)
         return cls(table.times[present], values[present])
+
+    def between(self, start: float, end: float = np.inf) -> Self:
+        rows = slice(*self.times.searchsorted([start, end]))
+        return type(self)(self.times[rows], self.values[rows])
+
+    def peak(self) -> Peak | None:
+        return Peak(float(self.values.max()), float(self.times[self.values.argmax()])) if len(self.times) else None
 
     def ends(self, hold: float) -> Floats:
         """A sample lasts `hold` seconds, or until the next if that is only late and none was missed."""
@@ -67,13 +86,6 @@ class Samples(NamedTuple):
         return type(self)(self.times.repeat(copies) + hold * number, self.values.repeat(copies))
 
 
-class Peak(NamedTuple):
-    """The highest of some blocks."""
-
-    kw: float
-    start: float
-
-
 class Flow(NamedTuple):
     """The kW bought and sold from each of the ascending cuts to the next. Both are 0 or more, or NaN if unknown."""
 
@@ -83,7 +95,9 @@ class Flow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Billing:
+class Metering:
+    """From a meter's samples to its flow and its blocks."""
+
     tariff: TariffSettings
     zone: str
     hold: float
@@ -183,5 +197,5 @@ def finest_step(power: Samples, tariff: TariffSettings) -> float:
 def block_means(table: Table, tariff: TariffSettings) -> tuple[Floats, Floats]:
     """The start and mean of each block in a table."""
     power = Samples.of(table, tariff.meter)
-    billing = Billing(tariff, table.zone, finest_step(power, tariff))
-    return billing.means(power.spread(billing.hold), Samples.of(table, tariff.counter))
+    metering = Metering(tariff, table.zone, finest_step(power, tariff))
+    return metering.means(power.spread(metering.hold), Samples.of(table, tariff.counter))

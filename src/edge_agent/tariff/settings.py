@@ -150,6 +150,11 @@ class TariffSettings(Section):
         return self.model_validate(self.model_dump(exclude=_MONEY) | {"periods": periods})
 
     @property
+    def terms(self) -> str:
+        """The contract without the site's own sensors and schedules, as JSON. The history keeps each month's."""
+        return self.model_dump_json(exclude={"meter", "counter", "shedding", "schedules"})
+
+    @property
     def sensors(self) -> tuple[str, ...]:
         """All the sensors that it names."""
         return tuple(name for name in (self.meter, self.counter, self.shedding) if name)

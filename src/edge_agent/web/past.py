@@ -2,25 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from edge_agent.advice.bill import MARGIN, Biller, Metered
+from edge_agent.advice.bill import MARGIN, Billing, Metered
 from edge_agent.core.errors import UserError
 from edge_agent.core.memory import Memory
 from edge_agent.core.payloads import Usage
-from edge_agent.core.times import DAY, HOUR, MINUTE
+from edge_agent.core.times import DAY, HOUR, MINUTE, wall_clock
 from edge_agent.history.store import History
 from edge_agent.past.alerts import read_alerts
-from edge_agent.past.bills import read_prices, site_biller
+from edge_agent.past.bills import month_billing, read_prices, site_billing
 from edge_agent.past.readings import believed, former_names
 from edge_agent.site import Site
 from edge_agent.table import Floats, Table
-from edge_agent.tariff.blocks import Samples
-from edge_agent.tariff.calendar import limits
+from edge_agent.tariff.blocks import Samples, highest
+from edge_agent.tariff.calendar import date_of, limits, months
 from edge_agent.web.spans import Span, calendar_span, last_day
 
 STEP = 15 * MINUTE
@@ -46,18 +46,19 @@ class Past:
         sensor = sensor or self.site.meter or next(iter(self.site.all_sensors), "")
         if sensor not in self.site.all_sensors:
             raise UserError("The site has no such sensor.")
-        zone, biller = self.site.zone, self._biller(sensor)
-        step = biller.tariff.window if biller else STEP
+        zone, is_meter = self.site.zone, sensor == self.site.meter and self.site.is_in_kw(sensor)
+        step = site_billing(self.site).tariff.window if is_meter else STEP
         span = last_day(self.now, zone, step) if kind == "recent" else calendar_span(kind, day, self.now, zone, step)
         start, end = span.edges[[0, -1]].tolist()
-        columns, blocks = defaultdict[str, list[float | None]](list), []
+        columns, bills = defaultdict[str, list[float | None]](list), []
         for edges in self._parts(span):
-            table = self._read(biller.sensors if biller else [sensor], edges)
+            billing = month_billing(self.history, self.site, date_of(edges[0], zone), self.now) if is_meter else None
+            table = self._read(billing.sensors if billing else [sensor], edges)
             found = _summary(Samples.of(table, sensor).spread(MINUTE), edges)
-            if biller:
-                billed, own_blocks = self._billed(biller, table, edges)
+            if billing:
+                billed, blocks = self._billed(billing, table, edges)
                 found |= billed
-                blocks.append(own_blocks)
+                bills.append((billing, blocks))
             for name, values in found.items():
                 columns[name] += listed(values)
         answer = {
@@ -67,9 +68,8 @@ class Past:
             "after": span.after and span.after.isoformat(),
             **columns,
             **self._alerts(start, end),
+            **_peak(bills),
         }
-        if biller:
-            answer |= _peak(Samples(*np.concatenate(blocks, axis=1)), biller)
         if kind in ("recent", "day"):
             answer["forecasts"] = self._forecasts(span)
         return answer
@@ -90,15 +90,12 @@ class Past:
                     last[name] = {"time": float(samples.times[-1]), "value": float(samples.values[-1])}
         return {"means": means, "last": last}
 
-    def _biller(self, sensor: str) -> Biller | None:
-        with suppress(UserError):
-            if sensor == (biller := site_biller(self.site)).tariff.meter:
-                return biller
-        return None
-
     def _parts(self, span: Span) -> Iterator[Floats]:
+        """Each lies within a month, and so has one tariff."""
         steps = max(1, round(_DAYS_AT_ONCE * DAY / (span.edges[1] - span.edges[0])))
-        return (span.edges[first : first + steps + 1] for first in range(0, len(span.edges) - 1, steps))
+        new_months = np.flatnonzero(np.diff(months(wall_clock(span.edges, self.site.zone)))) + 1
+        for first, last in pairwise([0, *new_months.tolist(), len(span.edges) - 1]):
+            yield from (span.edges[at : min(at + steps, last) + 1] for at in range(first, last, steps))
 
     def _read(self, sensors: Sequence[str], edges: Floats) -> Table:
         """With a margin on each side, since a sample may reach across an edge."""
@@ -109,12 +106,12 @@ class Past:
         self.give_way()
         return table
 
-    def _billed(self, biller: Biller, table: Table, edges: Floats) -> tuple[dict[str, Floats], Samples]:
+    def _billed(self, billing: Billing, table: Table, edges: Floats) -> tuple[dict[str, Floats], Samples]:
         """Each step's kWh, cost, hours, highest block and limit; and the billed blocks."""
-        tariff, start, end = biller.tariff, edges[0], edges[-1]
-        prices = read_prices(self.history, self.site, biller, table, start, end)
+        tariff, start, end = billing.tariff, edges[0], edges[-1]
+        prices = read_prices(self.history, billing, table, start, end)
         self.give_way()
-        bill = biller.bill(Metered(table), prices, edges, self.now)
+        bill = billing.bill(Metered(table), prices, edges, self.now)
         self.give_way()
         sums = dict(zip(Usage.__annotations__, bill.sums.T, strict=True))
         starts = np.arange(start, end, tariff.window)
@@ -157,9 +154,9 @@ def _summary(samples: Samples, edges: Floats) -> dict[str, Floats]:
     return found
 
 
-def _peak(blocks: Samples, biller: Biller) -> dict[str, Any]:
-    if not len(blocks.times):
+def _peak(bills: Sequence[tuple[Billing, Samples]]) -> dict[str, Any]:
+    """Of the billed blocks of all the parts."""
+    if not (peak := highest(*(blocks.peak() for _, blocks in bills))):
         return {}
-    top = blocks.values.argmax()
-    over = len(biller.over_limit(blocks)) if biller.tariff.has_limit else None
-    return {"peak_kw": float(blocks.values[top]), "peak_start": float(blocks.times[top]), "blocks_over": over}
+    over = [count for billing, blocks in bills if (count := billing.blocks_over_limit(blocks)) is not None]
+    return {"peak_kw": peak.kw, "peak_start": peak.start, "blocks_over": sum(over) if over else None}
