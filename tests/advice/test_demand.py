@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 
 from edge_agent.advice.advisor import PEAK, Advisor
 from edge_agent.advice.backtest import heading_over
+from edge_agent.advice.bill import Billing, Metered
 from edge_agent.advice.settings import AlertSettings, TariffSettings
 from edge_agent.core.errors import UserError
 from edge_agent.core.settings import validate
 from edge_agent.core.times import DAY, HOUR, format_time, parse_time
 from edge_agent.table import Frame, Table
 from edge_agent.tariff.blocks import block_means
+from edge_agent.tariff.calendar import prices
 
 ZONE = "Europe/Madrid"
 MONDAY = parse_time("2027-01-11", ZONE)
@@ -69,7 +71,7 @@ def test_means_through_daylight_saving(day, counter, minutes):
         assert demand["month_peak_kw"] == (close(kw[:first].reshape(-1, minutes).mean(1).max()) if first else None)
         if first:
             highest = kw[:first].reshape(-1, minutes).mean(1).argmax() * minutes
-            assert demand["month_peak_start"] == format_time(table.times[highest])
+            assert demand["billed_peak_start"] == format_time(table.times[highest])
 
 
 def test_blocks_follow_the_wall_clock():
@@ -344,3 +346,19 @@ def test_the_backtest_projects_as_the_daemon_does(period):
     live = [demand["projected_kw"] > 20 for demand in run(advisor(period=period, limit=20), table)]
 
     assert heading_over(table, tariff(limit=20)).tolist() == live
+
+
+@pytest.mark.parametrize("rows_before_a_restart", [0, 100])
+def test_the_billed_peak_is_that_of_the_bill(rows_before_a_restart):
+    """It leaves out the blocks with `limit = false`, which `month_peak_kw` counts."""
+    periods = [{"hours": "00:00-01:00", "limit": False}]
+    table, watching = metered(MONDAY, 121), advisor(periods=periods)
+    table.columns["kw"][15:30] = 60
+    watching.warm(table.rows(slice(rows_before_a_restart)))
+
+    demand = run(watching, table.rows(slice(rows_before_a_restart, None)))[-1]
+
+    billing, edges = Billing(tariff(periods=periods), ZONE, 60), table.times[[0, -1]]
+    peak = billing.bill(Metered(table), prices(billing.tariff, *edges, ZONE), edges, edges[1]).blocks.peak()
+    assert (demand["billed_peak_kw"], demand["billed_peak_start"]) == (close(peak.kw), format_time(peak.start))
+    assert demand["billed_peak_kw"] < demand["month_peak_kw"] == 60

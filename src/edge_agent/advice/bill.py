@@ -87,7 +87,7 @@ class Billing:
         hours = (cells.unread & ~excluded, excluded, cells.unpriced)
         sums = cells.sums(edges, cells.imported, cells.exported, cells.per_hour, *hours)
         billed = (blocks.times >= edges[0]) & (blocks.times < edges[-1]) & bills_demand(tariff, blocks.times, self.zone)
-        return Bill(edges, cells, excluded, sums, Samples(blocks.times[billed], blocks.values[billed]))
+        return Bill(edges, cells, excluded, sums, blocks.where(billed))
 
 
 def usage(sums: Floats) -> Usage:

@@ -1,22 +1,23 @@
 """The mean of the billing block in progress, and each month's peak."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from edge_agent.advice.settings import TariffSettings
 from edge_agent.core.times import MINUTE, wall_clock
 from edge_agent.table import Floats, Frame, Table
-from edge_agent.tariff.blocks import Metering, Peak, Samples
-from edge_agent.tariff.calendar import block_start, months
+from edge_agent.tariff.blocks import Metering, Peak, Samples, highest
+from edge_agent.tariff.calendar import bills_demand, block_start, months
+from edge_agent.tariff.settings import TariffSettings
 
-NO_PEAK = Peak(-math.inf, -math.inf)
 _NO_SAMPLES = Samples(np.empty(0), np.empty(0))
 
 
-def _since(samples: Samples, start: float) -> Samples:
-    first = samples.times.searchsorted(start)
-    return Samples(samples.times[first:], samples.values[first:])
+class MonthPeaks(NamedTuple):
+    of_all: Peak | None = None
+    billed: Peak | None = None
+    """Without the blocks in which demand is not billed, as in a `Bill`."""
 
 
 def _extended(samples: Samples, time: float, value: float | None) -> Samples:
@@ -37,7 +38,7 @@ class BlockMeter:
         self._metering = Metering(tariff, zone, min(period, tariff.window))
         self._power = self._counter = _NO_SAMPLES
         self._last = self._settled_to = -math.inf
-        self._peaks: dict[int, Peak] = {}
+        self._peaks: dict[int, MonthPeaks] = {}
 
     def warm(self, history: Table) -> None:
         power, counter = Samples.of(history, self._tariff.meter), Samples.of(history, self._tariff.counter)
@@ -58,15 +59,13 @@ class BlockMeter:
         self._power = self._counter = _NO_SAMPLES
         self._last = self._settled_to = -math.inf
 
-    def add(self, frame: Frame, start: float, month: int) -> tuple[float, float, Peak]:
-        """Take in a tick. Returns its block's mean, the time that this reaches to, and its month's peak."""
+    def add(self, frame: Frame, start: float, month: int) -> tuple[float, float, MonthPeaks]:
+        """Take in a tick. Returns its block's mean, the time that this reaches to, and its month's peaks."""
         time, counter = frame.time, self._tariff.counter or ""
         if time < self._last:
             self.forget()
         self._last = time
-        kept = self._power.times.searchsorted(time)
-        power = Samples(self._power.times[:kept], self._power.values[:kept])
-        self._power = _extended(power, time, frame.values.get(self._tariff.meter))
+        self._power = _extended(self._power.between(end=time), time, frame.values.get(self._tariff.meter))
         kwh = frame.values.get(counter)
         self._counter = _extended(self._counter, round(time - frame.ages.get(counter, 0), 1), kwh)
 
@@ -75,24 +74,26 @@ class BlockMeter:
         until = time + self._metering.hold * looks_ahead
         starts, means = self._metering.means(self._power, self._counter, until)
         self._settle(time, starts, means)
-        mean, peak = math.nan, self._peaks.get(month, NO_PEAK)
-        for block, value in zip(starts.tolist(), means.tolist(), strict=True):
-            if block == start:
-                mean = value
-            elif block >= self._settled_to and value > peak.kw and month_of(block, self._zone) == month:
-                peak = Peak(value, block)
-        return mean, until, peak
+        mean = next(iter(means[starts == start].tolist()), math.nan)
+        peaks = self._peaks_with(Samples(starts, means).between(self._settled_to, start))
+        return mean, until, peaks.get(month, MonthPeaks())
+
+    def _peaks_with(self, blocks: Samples) -> dict[int, MonthPeaks]:
+        if not len(blocks.times):
+            return self._peaks
+        peaks, known = dict(self._peaks), blocks.where(~np.isnan(blocks.values))
+        in_month = months(wall_clock(known.times, self._zone))
+        for month in set(in_month.tolist()):
+            own, before = known.where(in_month == month), peaks.get(month, MonthPeaks())
+            billed = own.where(bills_demand(self._tariff, own.times, self._zone))
+            peaks[month] = MonthPeaks(highest(before.of_all, own.peak()), highest(before.billed, billed.peak()))
+        return peaks
 
     def _settle(self, now: float, starts: Floats, means: Floats) -> None:
         """Close the blocks that no counter reading can change any more."""
         bridge = self._metering.bridge
         if (settled_to := block_start(now - bridge, self._tariff.window, self._zone)) <= self._settled_to:
             return
-        closing = (starts >= self._settled_to) & (starts < settled_to) & ~np.isnan(means)
-        starts, means = starts[closing], means[closing]
-        for month, start, mean in zip(months(wall_clock(starts, self._zone)).tolist(), starts, means, strict=True):
-            if mean > self._peaks.get(month, NO_PEAK).kw:
-                self._peaks[month] = Peak(float(mean), float(start))
+        self._peaks = self._peaks_with(Samples(starts, means).between(self._settled_to, settled_to))
         self._settled_to = settled_to
-        self._power = _since(self._power, settled_to - bridge)
-        self._counter = _since(self._counter, settled_to - bridge)
+        self._power, self._counter = (each.between(settled_to - bridge) for each in (self._power, self._counter))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edge_agent.advice.block_meter import NO_PEAK, BlockMeter, month_of
+from edge_agent.advice.block_meter import BlockMeter, MonthPeaks, month_of
 from edge_agent.advice.latch import Latch, LatchState, Moment, Timing
 from edge_agent.advice.loads import Load, LoadAdvice
 from edge_agent.advice.planned import PlannedPeak, PlannedPeaks
@@ -68,9 +68,9 @@ class DemandWatch:
             self._block = _Block(self._tariff, self._zone, block_start(frame.time, self._tariff.window, self._zone))
         block, window = self._block, self._tariff.window
         mean = until = net = math.nan
-        peak = NO_PEAK
+        peaks = MonthPeaks()
         if frame.clock_trusted:
-            mean, until, peak = self.meter.add(frame, block.start, block.month)
+            mean, until, peaks = self.meter.add(frame, block.start, block.month)
             net = self._net_demand(frame, mean)
         else:
             self.meter.forget()
@@ -88,8 +88,9 @@ class DemandWatch:
             "limit_kw": _rounded(block.limit) if frame.clock_trusted or not self._tariff.periods else None,
             "mean_kw": _rounded(mean),
             "projected_kw": _rounded(projected),
-            "month_peak_kw": _rounded(peak.kw),
-            "month_peak_start": None if peak is NO_PEAK else format_time(peak.start),
+            "month_peak_kw": peaks.of_all and _rounded(peaks.of_all.kw),
+            "billed_peak_kw": peaks.billed and _rounded(peaks.billed.kw),
+            "billed_peak_start": peaks.billed and format_time(peaks.billed.start),
             "headroom_kw": _rounded(projection.headroom),
             "shed": None if shedding.shed is None else shed,
             "savable": shedding.savable,

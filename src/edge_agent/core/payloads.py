@@ -211,8 +211,10 @@ class Demand(TypedDict):
     savable: bool | None
     """False if the block passes its limit even with every load off that may be shed."""
     month_peak_kw: float | None
-    """The highest mean of a closed block in this calendar month."""
-    month_peak_start: NotRequired[str | None]
+    """The highest mean of a closed block in this calendar month, billed or not."""
+    billed_peak_kw: NotRequired[float | None]
+    """The same without the blocks that have `limit = false`. This is the peak of `cost`, the page and the statement."""
+    billed_peak_start: NotRequired[str | None]
     """When that block began."""
     probability: float | None
     """The chance that this block, or one in the next hour, passes the limit. A planned peak counts 15 minutes

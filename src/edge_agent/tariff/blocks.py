@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from edge_agent.core.times import HOUR, MINUTE
-from edge_agent.table import Floats, Table, values_during
+from edge_agent.table import Floats, Mask, Table, values_during
 from edge_agent.tariff.calendar import block_starts, highest_limit
 from edge_agent.tariff.settings import TariffSettings
 
@@ -50,9 +50,11 @@ class Samples(NamedTuple):
         present = ~np.isnan(values)
         return cls(table.times[present], values[present])
 
-    def between(self, start: float, end: float = np.inf) -> Self:
-        rows = slice(*self.times.searchsorted([start, end]))
+    def where(self, rows: slice | Mask) -> Self:
         return type(self)(self.times[rows], self.values[rows])
+
+    def between(self, start: float = -np.inf, end: float = np.inf) -> Self:
+        return self.where(slice(*self.times.searchsorted([start, end])))
 
     def peak(self) -> Peak | None:
         return Peak(float(self.values.max()), float(self.times[self.values.argmax()])) if len(self.times) else None

@@ -96,7 +96,8 @@ function loadsCard(page) {
 
 function costCard(page) {
   const { today, month, currency, detail } = page.messages.cost ?? {};
-  const { month_peak_kw: peak, month_peak_start: start } = page.demand;
+  // With prices, the peak is the one that the demand charge and the statement use.
+  const [peak, start] = month?.start ? [month.peak_kw, month.peak_start] : [page.demand.billed_peak_kw, page.demand.billed_peak_start];
   const spent = (name, { cost, kwh }) =>
     cost != null ? total(name, money(cost), currency, kwh != null && `${number(kwh)} kWh`) : kwh != null ? total(name, number(kwh), "kWh", "No price is known") : total(name, "Not known");
   const highest = peak == null ? ["None yet", null, `It needs one whole ${page.blockName}`] : [power(peak), "kW", start && page.clock.moment(start)];
@@ -108,7 +109,7 @@ function costCard(page) {
       ".totals",
       month && [spent("Today", today), spent("This month", month)],
       total("Peak this month", ...highest),
-      month?.demand_charge != null && total("Charge for the peak", money(month.demand_charge), currency, month.peak_start !== start && month.peak_kw != null && `For ${kw(month.peak_kw)} in billed hours`),
+      month?.demand_charge != null && total("Charge for the peak", money(month.demand_charge), currency),
     ),
     note(detail),
     element(".links", more("By day", "past", { span: "month" }), link("a.more", "statement.html", "Statement")),
