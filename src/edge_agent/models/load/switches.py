@@ -53,11 +53,13 @@ def _is_state(name: str, unit: str, values: Floats) -> bool:
         return True
     if is_electrical(name, unit) or has_word(name, _NEVER_A_STATE):
         return False
-    is_level = np.quantile(values, 0.999) <= 100
+    is_level = is_switch or np.quantile(values, 0.999) <= 100
     if has_word(name, _DEVICE) and is_level:
         return True
     if has_word(name, _MEASURED) or {"wind", "speed"} <= set(words_of(name)) or values.min() > 0 or values.max() == 0:
         return False
+    if is_switch:
+        return True
     on = values[1:] > 0
     is_held = (np.diff(values)[on] == 0).sum() >= _HELD * on.sum()
     rests_at_zero = (values == 0).mean() > 0.05
