@@ -38,6 +38,7 @@ log = structlog.get_logger()
 POLL_SHARE = 0.7  # Of the period; the rest is for models and publishing.
 LONGEST_POLL = 30
 FLUSH_ON_RELOAD = 5
+_OPTIONAL_OUTPUTS = ("web", "sparkplug", "homeassistant", "modbus_server", "notify")
 
 
 class Agent:
@@ -46,14 +47,15 @@ class Agent:
     def __init__(
         self, site: Site, clock: Clock, *, simulated: bool = False, recorded: Mapping[str, float] | None = None
     ) -> None:
-        """With `recorded`, a row that a replay keeps up to date, it reads no device and has no output."""
-        self._recorded = recorded
+        """With `recorded`, a row that a replay keeps up to date, it is offline: it opens no connection or port."""
+        self._recorded, self._offline = recorded, recorded is not None
+        if self._offline:
+            site = site.model_copy(update=dict.fromkeys(_OPTIONAL_OUTPUTS))
         self.site = site
         self.page: StatusServer | None = None
         self.reload_refused: str | None = None
         self._site_models = load_site_models(site)
-        if recorded is None:
-            check_outputs(site, self._site_models.given)
+        check_outputs(site, self._site_models.given)
         self._clock = clock
         self._flags: list[Flag] = ["simulated"] if simulated else []
         self._ticks = 0
@@ -90,7 +92,7 @@ class Agent:
 
     def _start_page(self) -> None:
         self.page = None
-        if self.site.web and self._recorded is None:
+        if self.site.web:
             from edge_agent.web.server import StatusServer
 
             self.page = StatusServer(self.site, simulated="simulated" in self._flags)
@@ -98,7 +100,7 @@ class Agent:
             self._serving.callback(self.page.stop)
 
     def _start_outputs(self) -> None:
-        self.delivery = Delivery(self.site, self._recorder, self._clock, offline=self._recorded is not None)
+        self.delivery = Delivery(self.site, self._recorder, self._clock, offline=self._offline)
         self.delivery.start()
         self._outputs.callback(self.delivery.stop)
 
@@ -110,7 +112,7 @@ class Agent:
         self.collector = self._sources.enter_context(collector)
 
     def _start_plans(self) -> None:
-        self.plans = Planning(self.site, self._recorder, self._clock, offline=self._recorded is not None)
+        self.plans = Planning(self.site, self._recorder, self._clock, offline=self._offline)
         self._planning.callback(self.plans.stop)
         self.plans.start()
 
@@ -125,7 +127,7 @@ class Agent:
             self.plans,
             self._clock,
             clock_trusted=self._watch.trusted,
-            in_child=self._recorded is None,
+            in_child=not self._offline,
             flags=self._flags,
         )
         self.models = self._reasoning.models

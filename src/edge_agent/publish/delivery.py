@@ -55,12 +55,12 @@ class Delivery:
     """Pass a replay's `clock`, so that its quick run of broker faults doesn't look like eviction."""
 
     def __init__(self, site: Site, recorder: Recorder, clock: Clock | None = None, *, offline: bool = False) -> None:
+        """`offline` leaves out the one output that every site file has: its main broker."""
         self._site, self._recorder, self._clock = site, recorder, clock or SystemClock()
-        self._offline = offline
         self._modbus: ModbusServer | None = None
         self._notifier: Notifier | None = None
         self._outputs: list[Output] = [] if offline else [PlainOutput(site, recorder, clock)]
-        if site.sparkplug and not offline:
+        if site.sparkplug:
             from edge_agent.publish.sparkplug.node import EdgeNode
 
             self._outputs.append(EdgeNode(site, site.sparkplug, recorder, clock))
@@ -98,7 +98,7 @@ class Delivery:
         if self._modbus:
             self._modbus.stop()
             self._modbus = None
-        if settings and not self._offline:
+        if settings:
             from edge_agent.modbus_server.server import ModbusServer
 
             server = ModbusServer(settings, self._clock)
@@ -112,7 +112,7 @@ class Delivery:
         elif self._notifier:
             self._notifier.stop()
             self._notifier = None
-        elif settings and not self._offline:
+        elif settings:
             from edge_agent.notify.notifier import Notifier
 
             self._notifier = Notifier(settings, site.label, name, zone, self._recorder, self._clock)
@@ -122,7 +122,7 @@ class Delivery:
         """Send from memory, then queue the tick for the disk. It waits for neither."""
         if self._modbus:
             self._modbus.update(tick.tags, tick.messages)
-        payloads = {topic: _encode(message) for topic, message in tick.messages.items()}
+        payloads = {topic: _encode(message) for topic, message in tick.messages.items()} if self._outputs else {}
         live = Live(tick, payloads)
         stored = _stored(payloads)
         with ExitStack() as locks:  # No acknowledgement may reach the recorder ahead of its tick.
