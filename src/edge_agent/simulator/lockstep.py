@@ -19,7 +19,7 @@ from edge_agent.plans.file import from_column
 from edge_agent.plans.timeline import without_repeats
 from edge_agent.publish.tick import Tick
 from edge_agent.site import Site
-from edge_agent.sources.collector import Collector
+from edge_agent.sources.refining import refined
 from edge_agent.table import Table
 
 if TYPE_CHECKING:
@@ -91,16 +91,9 @@ def lock_step(
 
 def _store_past(site: Site, past: Table) -> None:
     """As the daemon would have recorded it: a row a minute, checked, and with the derived sensors."""
-    past = past.rows(opens_a_minute(past.times))
-    clock, row = ManualClock(past.times[0]), dict[str, float]()
-    collector = Collector(site, site.mqtt, "", clock, recorded=row)
-    values = np.empty((len(past), len(site.all_sensors)))
-    for number, (time, recorded) in enumerate(past.each_row()):
-        clock.advance(time - clock.time())
-        row.update(recorded)
-        values[number] = list(collector.poll(time, 0).values.values())  # None becomes NaN
+    past = refined(site, past.rows(opens_a_minute(past.times)))
     with History(site.site.state_dir) as history:
-        history.add(Table(past.times // MINUTE * MINUTE, dict(zip(site.all_sensors, values.T, strict=True))))
+        history.add(Table(past.times // MINUTE * MINUTE, past.columns))
 
 
 def _store_plans(site: Site, table: Table) -> None:

@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Mapping
-from math import isfinite, nan
+from math import nan
 from time import monotonic
 from typing import TYPE_CHECKING, Self
 
@@ -12,7 +12,7 @@ from edge_agent.core.memory import Memory
 from edge_agent.core.payloads import SourceHealth
 from edge_agent.mqtt.settings import BrokerSettings
 from edge_agent.sources.modbus.settings import ModbusPoint
-from edge_agent.sources.reading import Reading, Reason
+from edge_agent.sources.reading import Reading, Reason, from_file
 from edge_agent.sources.refining import Refiner
 from edge_agent.sources.sensor import MQTT_MAX_AGE
 from edge_agent.sources.settings import MAIN_BROKER, SourceSettings
@@ -133,11 +133,8 @@ class Collector:
 
     def _read_row(self, row: Mapping[str, float]) -> dict[str, Reading]:
         """A derived sensor is worked out from its parts only if it has no column of its own."""
-        values = {name: row.get(name, nan) for name, sensor in self._sensors.items() if name in row or not sensor.parts}
-        return {
-            name: Reading(value) if isfinite(value) else Reading(None, Reason.NO_VALUE)
-            for name, value in values.items()
-        }
+        names = (name for name, sensor in self._sensors.items() if name in row or not sensor.parts)
+        return {name: from_file(row.get(name, nan)) for name in names}
 
     def _count_message(self) -> None:
         with self._arrival:

@@ -50,6 +50,10 @@ class Reading(NamedTuple):
         return Reading(None, reason, detail, self.raw)
 
 
+def from_file(value: float) -> Reading:
+    return Reading(value) if math.isfinite(value) else Reading(None, Reason.NO_VALUE)
+
+
 def scaled(number: float, scale: float, offset: float, raw: bytes) -> Reading:
     """number × scale + offset, worked out in decimal so that 53 × 0.1 is 5.3."""
     if math.isfinite(number) and (scale != 1 or offset):

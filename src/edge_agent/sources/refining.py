@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from edge_agent.core.memory import Memory
 from edge_agent.core.times import HOUR, format_duration
 from edge_agent.sources.counter import CounterPower
-from edge_agent.sources.reading import Reading, Reason
+from edge_agent.sources.reading import Reading, Reason, from_file
 from edge_agent.sources.sensor import SensorSettings
 from edge_agent.sources.settings import SourceSettings
+from edge_agent.table import Floats, Table
 
 _UNREACHED = (Reason.TIMEOUT, Reason.DISCONNECTED, Reason.BAD_REPLY, Reason.LATE)
 
@@ -93,3 +96,32 @@ def _sum(sensor: SensorSettings, readings: dict[str, Reading]) -> Reading:
             return Reading(None, Reason.PART_MISSING, f"{name} is missing ({part.reason}).")
         total, age = total + (-part.value if name in sensor.minus else part.value), max(age, part.age)
     return Reading(round(total, 9), age=age) if math.isfinite(total) else Reading(None, Reason.NOT_FINITE)
+
+
+def refined(settings: SourceSettings, table: Table) -> Table:
+    """What a `Refiner` makes of a file's rows, a column at a time. The past of a replay may have years of them."""
+    sensors, columns = settings.all_sensors, dict[str, Floats]()
+    for name in (*(name for name, sensor in sensors.items() if not sensor.parts), *settings.derived()):
+        sensor = sensors[name]
+        if name in table.columns or not sensor.parts:
+            values = table.column(name)
+        elif sensor.counter:
+            power = CounterPower(sensor.counter, sensors[sensor.counter.sensor])
+            counts = zip(map(from_file, columns[sensor.counter.sensor].tolist()), table.times.tolist(), strict=True)
+            values = np.array([power.update(count, time).value for count, time in counts], float)  # None becomes NaN
+        else:
+            values = np.round(
+                sum(-columns[part] if part in sensor.minus else columns[part] for part in sensor.parts), 9
+            )
+        columns[name] = _plausible(sensor, table.times, values)
+    return Table(table.times, {name: columns[name] for name in sensors})
+
+
+def _plausible(sensor: SensorSettings, times: Floats, values: Floats) -> Floats:
+    low, high = sensor.range or (-np.inf, np.inf)
+    is_sound = np.isfinite(values) & (low <= values) & (values <= high)
+    if sensor.frozen_after:
+        times, is_new = times[is_sound], np.diff(values[is_sound], prepend=np.nan) != 0
+        since = np.maximum.accumulate(np.where(is_new, times, -np.inf))
+        is_sound[np.flatnonzero(is_sound)] = times - since < sensor.frozen_after
+    return np.where(is_sound, values, np.nan)
