@@ -11,6 +11,11 @@ from edge_agent.table import Table
 TRIALS = 500
 
 
+def pair(x, y, step=60, **options):
+    """As `edge-agent sensors` tests two sensors."""
+    return measure_pairs(Table(np.arange(len(x)) * float(step), {"x": x, "y": y}), **options)[0]
+
+
 def exact_hsic(x, y):
     """The definition, with n-by-n matrices."""
     k, other = (np.exp(-np.square(v[:, None] - v) / (2 * hsic.bandwidth(v) ** 2)) for v in (x, y))
@@ -34,7 +39,7 @@ def speed():
     y = x**2 + random.normal(size=1000)
     # Its default kernel width is a constant, which makes this its fastest route.
     peer = KCI_UInd(approx=True)
-    ours, theirs = best_seconds(lambda: hsic.independence(x, y), lambda: peer.compute_pvalue(x[:, None], y[:, None]))
+    ours, theirs = best_seconds(lambda: pair(x, y), lambda: peer.compute_pvalue(x[:, None], y[:, None]))
     row = ["HSIC test, 1,000 rows", f"{ours * 1e3:.1f} ms", f"{theirs * 1e3:.1f} ms", f"{theirs / ours:.1f}x", "2x"]
     print_table("HSIC speed", ["Work", "edge-agent", "causal-learn gamma test", "Ratio", "Target"], [row])
 
@@ -45,7 +50,7 @@ def exactness():
     rows = []
     for name, draw in (draws | {"Cauchy": random.standard_cauchy}).items():
         x, noise = draw(2000), draw(2000)
-        errors = [abs(hsic.independence(x, y).hsic / exact_hsic(x, y) - 1) for y in (noise, x + noise)]
+        errors = [abs(pair(x, y).hsic / exact_hsic(x, y) - 1) for y in (noise, x + noise)]
         rows.append([name, *(f"{error:.1e}" for error in errors)])
     print_table("Relative error against exact HSIC, 2,000 rows", ["Readings", "Independent", "Dependent"], rows)
 

@@ -3,11 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.hsic import exact_hsic, slow_noise
+from benchmarks.hsic import exact_hsic, pair, slow_noise
 from edge_agent.analysis import hsic
-from edge_agent.analysis.dependence import measure_pairs
 from edge_agent.core.times import DAY
-from edge_agent.table import Table
 
 DRAWS = {
     "normal": lambda random, n: random.normal(1e6, 1, n),
@@ -17,10 +15,6 @@ DRAWS = {
 }
 
 
-def pair(x, y, step=60, **options):
-    return measure_pairs(Table(np.arange(len(x)) * float(step), {"x": x, "y": y}), **options)[0]
-
-
 @given(st.sampled_from(list(DRAWS)), st.integers(12, 400), st.sampled_from([0, 1]), st.integers(0, 999))
 def test_statistic_is_exact(shape, rows, coupling, seed):
     """The statistic matches the n-by-n definition to 0.1%, whatever the readings' distribution."""
@@ -28,7 +22,7 @@ def test_statistic_is_exact(shape, rows, coupling, seed):
     x = DRAWS[shape](random, rows)
     y = coupling * x + random.normal(size=rows)
 
-    assert hsic.independence(x, y).hsic == pytest.approx(exact_hsic(x, y), rel=1e-3)
+    assert pair(x, y).hsic == pytest.approx(exact_hsic(x, y), rel=1e-3)
 
 
 def test_bandwidth_is_the_median_distance():

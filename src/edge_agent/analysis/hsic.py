@@ -4,8 +4,6 @@ HSIC is trace(KHLH) / n², for kernel matrices K and L and the centring matrix H
 the squared norm of the covariance between A's and B's few columns, so no n-by-n matrix is ever built.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from edge_agent.table import Floats
@@ -13,17 +11,6 @@ from edge_agent.table import Floats
 MAX_RANK = 256
 KERNEL_TOLERANCE = 1e-8
 TEST_COMPONENTS = 6
-
-
-class Test(NamedTuple):
-    hsic: float
-    p_value: float
-
-
-def independence(x: Floats, y: Floats, *, permutations: int = 0) -> Test:
-    """Test two complete, varying series for dependence: by all circular shifts, or else by random permutations."""
-    a, b = features(x), features(y)
-    return Test(statistic(a, b), p_value(leading(a), leading(b), permutations))
 
 
 def bandwidth(values: Floats) -> float:

@@ -15,7 +15,6 @@ from itertools import accumulate
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_agent.bayes.network import Network, normalised
 from edge_agent.table import Floats, Ints
@@ -35,12 +34,6 @@ def with_gaps(joint: Floats) -> Floats:
     for axis in range(-DEPTH, 0):
         joint = np.concatenate([joint, joint.sum(axis, keepdims=True)], axis)
     return joint.reshape(*joint.shape[:-DEPTH], PATTERNS)
-
-
-def node_states(values: NDArray[np.floating], cuts: NDArray[np.floating]) -> NDArray[np.uint8]:
-    states = (values >= cuts).view(np.uint8)
-    states[~np.isfinite(values)] = GAP
-    return states
 
 
 @dataclass(frozen=True)
