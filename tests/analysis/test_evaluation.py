@@ -66,6 +66,17 @@ def test_a_failure_costs_what_the_sensor_told(evaluation):
     assert rise["kw"] == 0
 
 
+def test_a_long_test_measures_failures_on_a_sample(evaluation, monkeypatch):
+    """A third of the rows give nearly the same rise, and none where the sensor isn't read."""
+    whole = evaluation.failures
+    monkeypatch.setattr("edge_agent.analysis.intervals._ROWS_FOR_A_FAILURE", len(evaluation.holdout.test) // 3)
+    sampled = evaluate(TABLE, RECIPE).failures
+
+    assert sampled["pump"] != whole["pump"]
+    assert sampled["pump"] == pytest.approx(whole["pump"], abs=0.05)
+    assert sampled["kw"][0] == evaluation.scores[0].model.log_loss
+
+
 def test_it_says_plainly_when_the_model_loses():
     """A relation that reverses on the test days is reported as a loss, though the shuffled score still looks fine."""
     found = evaluate(changed(pump=np.where(LATER, 1 - PUMP, PUMP)), RECIPE)

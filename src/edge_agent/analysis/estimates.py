@@ -75,7 +75,7 @@ def rmses_without(holdout: Holdout, scores: Sequence[EstimateScores]) -> dict[st
     def rmses(predictions: Predictions) -> list[float]:
         return [_errors(predictions[each.horizon_min][each.target], truth).rmse for each, truth in tasks]
 
-    return holdout.with_each_sensor_dead(rmses)
+    return {sensor: rmses(holdout.predict(np.arange(len(holdout.test)), [sensor])) for sensor in holdout.sensors}
 
 
 def _errors(guess: Floats, truth: Floats) -> Errors:

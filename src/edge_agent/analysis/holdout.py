@@ -1,9 +1,9 @@
 """A model trained on the earlier days of a table, and what it says about the later ones."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,9 @@ from edge_agent.learn.outliers import without_wild_readings
 from edge_agent.learn.validation import future
 from edge_agent.models import kinds
 from edge_agent.models.base import Model
-from edge_agent.table import Floats, Table
+from edge_agent.table import Floats, Ints, Table
 
 Predictions = Mapping[int, Mapping[str, NDArray[Any]]]
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -54,33 +53,31 @@ class Holdout:
     @cached_property
     def predictions(self) -> Predictions:
         """For each horizon, the model's columns at the test rows."""
-        return self._predict(dead=())
+        return self.predict(np.arange(len(self.test)))
 
     def truth(self, target: str, horizon_min: int) -> Floats:
         """What each test row's prediction should have said."""
         return future(self.test, target, horizon_min, self.step)
 
-    def with_each_sensor_dead(self, score: Callable[[Predictions], T]) -> dict[str, T]:
-        """Score the model with one sensor after another missing throughout the test days."""
+    @property
+    def sensors(self) -> tuple[str, ...]:
+        """Those that the model reads in the test days."""
         card = self.model.card
         reads_targets = any(card.horizons) and not kinds.of(self.model).is_seldom_measured
-        sensors = (*card.inputs, *(card.targets if reads_targets else ()))
-        return {sensor: score(self._predict(dead=[sensor])) for sensor in sensors}
+        return *card.inputs, *(card.targets if reads_targets else ())
 
-    def _predict(self, dead: Iterable[str]) -> Predictions:
-        present = self._predict_from(self.table, dead)
+    def predict(self, rows: Ints, dead: Sequence[str] = ()) -> Predictions:
+        """At some of the test rows, with the `dead` sensors missing throughout."""
+        present = self._predict_from(self.table, rows, dead)
         if self.known is self.table:
             return present
-        return {h: found if h else present[h] for h, found in self._predict_from(self.known, dead).items()}
+        return {h: found if h else present[h] for h, found in self._predict_from(self.known, rows, dead).items()}
 
-    def _predict_from(self, table: Table, dead: Iterable[str]) -> Predictions:
+    def _predict_from(self, table: Table, rows: Ints, dead: Sequence[str]) -> Predictions:
         card = self.model.card
         seen = table.between(self.test_from - card.lookback)
         columns = dict(seen.columns) | {name: np.full(len(seen), np.nan) for name in dead}
         # Such a model starts from the latest measurement, which here would be the answer itself.
         for name in card.targets if kinds.of(self.model).is_seldom_measured else ():
             columns[name] = np.where(seen.times < self.test_from, columns[name], np.nan)
-        return {
-            horizon: {name: values[-len(self.test) :] for name, values in found.items()}
-            for horizon, found in self.model.predict_table(replace(seen, columns=columns)).items()
-        }
+        return self.model.predict_rows(replace(seen, columns=columns), rows + len(seen) - len(self.test))

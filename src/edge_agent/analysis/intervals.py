@@ -14,11 +14,14 @@ from edge_agent.core.times import DAY, HOUR, MINUTE, format_time, local_days, wa
 from edge_agent.learn.baselines import COMMONEST
 from edge_agent.learn.intervals import label
 from edge_agent.learn.outliers import clip_garbled
+from edge_agent.learn.sampling import thinned
 from edge_agent.learn.validation import log_losses, rmse
 from edge_agent.models.energy.model import EnergyModel
 from edge_agent.table import Floats, Ints, Table
 
 _RESAMPLES = 1000
+_ROWS_FOR_A_FAILURE = 7000
+"""For each horizon."""
 FEWEST_DAYS = 3
 """On fewer test days, any lead may be chance."""
 
@@ -124,19 +127,27 @@ def score_intervals(holdout: Holdout) -> list[IntervalScores]:
 
 
 def log_losses_without(holdout: Holdout, scores: Sequence[IntervalScores]) -> dict[str, list[float]]:
-    """For each sensor, the log loss of each of `scores` with that sensor missing throughout the test days."""
+    """For each sensor, the log loss of each of `scores` with that sensor missing throughout the test days.
+
+    In a long test, the rise of the loss is measured on a sample of the rows.
+    """
     edges = cast(EnergyModel, holdout.model).edges
-    real = {each.horizon_min: label(holdout.truth(each.target, each.horizon_min), edges) for each in scores}
+    truths = {each.horizon_min: holdout.truth(each.target, each.horizon_min) for each in scores}
+    scored = [np.flatnonzero(np.isfinite(truth)) for truth in truths.values()]
+    rows = np.unique(np.concatenate([own[thinned(len(own), _ROWS_FOR_A_FAILURE)] for own in scored]))
+    real = {horizon: label(truth[rows], edges) for horizon, truth in truths.items()}
 
-    def losses(predictions: Predictions) -> list[float]:
-        return [
-            float(
-                log_losses(_posteriors(predictions, horizon, len(edges) + 1)[labels >= 0], labels[labels >= 0]).mean()
-            )
-            for horizon, labels in real.items()
-        ]
+    def losses(*dead: str) -> Floats:
+        predictions = holdout.predict(rows, dead)
+        return np.array(
+            [
+                log_losses(_posteriors(predictions, horizon, len(edges) + 1), labels)[labels >= 0].mean()
+                for horizon, labels in real.items()
+            ]
+        )
 
-    return holdout.with_each_sensor_dead(losses)
+    with_all, on_sample = np.array([each.model.log_loss for each in scores]), losses()
+    return {sensor: (with_all + (losses(sensor) - on_sample)).tolist() for sensor in holdout.sensors}
 
 
 def _posteriors(predictions: Predictions, horizon: int, classes: int) -> Floats:

@@ -23,7 +23,7 @@ from edge_agent.models.adaptation import Adaptation
 from edge_agent.models.listings import Listing, card_listings
 from edge_agent.models.predictions import Prediction, Readings
 from edge_agent.models.readings import checked
-from edge_agent.table import Floats, Table, Tabular
+from edge_agent.table import Floats, Ints, Table, Tabular
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,6 +111,11 @@ class Model(ABC):
         if self.adaptation:
             self.adaptation.replay(answers, table, self.card.trained_to or 0)
         return Horizons({horizon: Columns(table, own) for horizon, own in answers.items()})
+
+    def predict_rows(self, table: Table, rows: Ints) -> dict[int, dict[str, NDArray[Any]]]:
+        """`predict_table` at these ascending rows. A kind whose rows don't depend on each other can skip the rest."""
+        answers = self.predict_table(table)
+        return {horizon: {name: values[rows] for name, values in own.items()} for horizon, own in answers.items()}
 
     def predict_in_pieces(self, table: Table) -> Iterator[tuple[Floats, Mapping[int, dict[str, NDArray[Any]]]]]:
         """The times and answers of one stretch of rows after another, so that years of them need not be in memory."""

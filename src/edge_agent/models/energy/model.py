@@ -101,14 +101,14 @@ class EnergyModel(Model):
         return self._predictions(row, readings, self._places)
 
     def answer_table(self, table: Table) -> dict[int, dict[str, NDArray[Any]]]:
-        return self._columns(table, np.arange(len(table)))
+        return self.predict_rows(table, np.arange(len(table)))
 
     def predict_in_pieces(self, table: Table) -> Iterator[tuple[Floats, Mapping[int, dict[str, NDArray[Any]]]]]:
         for start in range(0, len(table), _ROWS_AT_ONCE):
             rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(table)))
-            yield table.times[rows], self._columns(table, rows)
+            yield table.times[rows], self.predict_rows(table, rows)
 
-    def _columns(self, table: Table, rows: Ints) -> dict[int, dict[str, NDArray[Any]]]:
+    def predict_rows(self, table: Table, rows: Ints) -> dict[int, dict[str, NDArray[Any]]]:
         posteriors = np.empty((len(self.card.horizons), len(rows), len(self.prior)))
         expected = np.empty(posteriors.shape[:2])
         for start in range(0, len(rows), _ROWS_AT_ONCE):
