@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import edge_agent
 from edge_agent.core.times import DAY
 from edge_agent.files.writer import write_table
+from edge_agent.history.store import History
 from edge_agent.simulator.greenhouse import START
 from edge_agent.simulator.lit import LAMP_KW, lit_greenhouse
 from tests.support import invoke
@@ -202,3 +204,17 @@ def test_an_empty_plan_and_changes_in_a_dict_are_named(folder):
         edge_agent.outlook(history, "power_kw", plan=history[["lamps_east"]][:0])
     with pytest.raises(edge_agent.UserError, match="what_if as text"):
         edge_agent.outlook(history, "power_kw", what_if={"lamps_east": 0})
+
+
+@pytest.mark.parametrize("options", [(), ("--from", "2026-01-08")])
+def test_a_sites_outlook_reads_the_days_before_its_own_start(folder, tmp_path, options):
+    """Also where another sensor went on for long after the meter stopped."""
+    sensors = "".join(f'sensors.{name}.mqtt.topic = "{name}"\n' for name in ("power_kw", "radiation"))
+    (site := tmp_path / "site.toml").write_text(f'site.name = "north"\nmqtt.url = "mqtt://127.0.0.1"\n{sensors}')
+    with History(tmp_path / "state") as history:
+        history.add(TABLE.select(["power_kw"]).between(end=START + 10 * DAY))
+        history.add(replace(TABLE.select(["radiation"]), times=TABLE.times + 400 * DAY))
+
+    of_site, of_file = invoke("outlook", "-c", site, *options), outlook(folder, *options)
+
+    pd.testing.assert_frame_equal(frame(io.StringIO(of_site.stdout)), frame(io.StringIO(of_file.stdout)), rtol=0.02)

@@ -9,9 +9,9 @@ import numpy as np
 from edge_agent.core.errors import UserError
 from edge_agent.core.times import DAY, HOUR
 from edge_agent.features.holding import usual_steps
-from edge_agent.features.sums import window_means
+from edge_agent.features.sums import slot_means
 from edge_agent.models.listings import Listing
-from edge_agent.models.load.draw import Draws
+from edge_agent.models.load.draw import Draw, Draws
 from edge_agent.models.load.listings import draws_listing
 from edge_agent.models.load.settings import LoadSettings, full_levels, with_nameplates
 from edge_agent.models.load.steps import learn_draws
@@ -74,38 +74,41 @@ def find_loads(
     table.require([meter])
     if (unit := table.units.get(meter, "kW")).lower() not in ("kw", "kva"):
         raise UserError(f"{meter} is in {unit}. Give the meter's power in kW as the target.")
-    if not np.isfinite(table.columns[meter]).any():
+    if not (is_read := np.isfinite(table.columns[meter])).any():
         raise UserError(f"{meter} has no readings.")
     settings = settings or {}
     learned = learn_draws(table, meter, full_levels(settings, table.units), without)
     draws = with_nameplates(learned, settings, table.units)
-    read = table.select([meter]).rows(np.isfinite(table.columns[meter]))
+    read = table.select([meter]).rows(is_read)
     seconds = _durations(read.times)
-    sensors = {draw.sensors[0] for draw in draws.values()} & table.columns.keys()
-    first, end = table.times.searchsorted([read.times, read.times + seconds])
-    levels = {name: window_means(table.columns[name], first, end) for name in sensors}
-    table, hours = replace(read, columns={**read.columns, **levels}), seconds / HOUR
+    # Each row counts for the meter's reading before it, while that holds.
+    reading = is_read.cumsum() - 1
+    rows = is_read | ((reading >= 0) & (table.times < (read.times + seconds)[reading]))
+    reading, hours = reading[rows], seconds / HOUR
+
+    def drawn(draw: Draw) -> Floats:
+        level = slot_means(table.column(draw.sensors[0])[rows], reading)
+        return np.nan_to_num(draw.kw_over(Table(read.times, {draw.sensors[0]: level})), copy=False)
 
     def energy(kw: Floats) -> float:
-        return round(float(np.nansum(kw * hours)), 3)
+        return round(float((kw * hours).sum()), 3)
 
-    kws = _drawn(table, meter, draws)
-    kwh = {name: None if draw.kw is None else energy(kws[name]) for name, draw in draws.items()}
-    return Loads(draws, kwh, energy(table.columns[meter]), round(float(hours.sum()), 3), table.zone)
+    kws = {name: drawn(draw) for name, draw in draws.items() if draw.kw is not None}
+    _switch_off_held(kws, read.times, read.columns[meter])
+    kwh = {name: energy(kws[name]) if name in kws else None for name in draws}
+    return Loads(draws, kwh, energy(read.columns[meter]), round(float(hours.sum()), 3), table.zone)
 
 
-def _drawn(table: Table, meter: str, draws: Draws) -> dict[str, Floats]:
-    """Each load's kW in each row. One whose state stays on for days counts as off where the meter is too low for it."""
-    kws = {name: np.nan_to_num(draw.kw_over(table)) for name, draw in draws.items()}
-    for name, kw in kws.items():
-        runs = (np.diff(kw.round(6), prepend=np.nan) != 0).cumsum()
-        first, last = runs.searchsorted(runs), runs.searchsorted(runs, "right") - 1
-        is_held = (kw > 0) & (table.times[last] - table.times[first] > DAY)
+def _switch_off_held(kws: Mapping[str, Floats], times: Floats, demand: Floats) -> None:
+    """A load whose state stays on for days counts as off where the meter is too low for it. In place."""
+    for kw in kws.values():
+        firsts = np.flatnonzero(np.diff(kw.round(6), prepend=np.nan) != 0)
+        lengths = np.diff(firsts, append=len(kw))
+        is_held = (kw > 0) & (times[firsts + lengths - 1] - times[firsts] > DAY).repeat(lengths)
         if is_held.any() and not is_held.all():
-            rest = table.columns[meter] - sum(kws.values())
+            rest = demand - sum(kws.values())
             lowest = np.quantile(rest[~is_held], 0.01)
-            kws[name] = np.where(is_held & (rest < np.minimum(lowest - kw / 2, 0)), 0, kw)
-    return kws
+            kw[is_held & (rest < np.minimum(lowest - kw / 2, 0))] = 0
 
 
 def _durations(times: Floats) -> Floats:
@@ -113,5 +116,7 @@ def _durations(times: Floats) -> Floats:
     if len(times) < 2:
         return np.zeros(len(times))
     gaps = np.diff(times, append=2 * times[-1] - times[-2])
-    usual = usual_steps(gaps)
-    return np.where(gaps > 3 * usual, usual, gaps)
+    long = gaps > 3 * gaps.min()
+    usual = usual_steps(gaps, long)
+    gaps[long] = np.where(gaps[long] > 3 * usual, usual, gaps[long])
+    return gaps

@@ -144,6 +144,12 @@ def stored_plans(site: Site, target: str, start: float, end: float) -> StoredPla
     )
 
 
+def first_needed(target: str, start: float | None, history: History) -> float:
+    """From when on an outlook reads a site's history."""
+    meter = history.read([target], end=np.inf if start is None else start, for_training=True)
+    return float(meter.times.max(where=np.isfinite(meter.columns[target]), initial=-np.inf)) - LOOKBACK - DAY
+
+
 def _overlaid(stored: Table, given: Table | None) -> Table:
     if not given:
         return stored

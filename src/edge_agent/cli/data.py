@@ -1,7 +1,8 @@
 """The data of a command that takes either files or a site's history."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.files.options import ReadOptions
 
 if TYPE_CHECKING:
+    from edge_agent.history.store import History
     from edge_agent.site import Site
     from edge_agent.table import Table
 
@@ -23,8 +25,14 @@ def optional_site(path: Path | None) -> "Site | None":
     return load_site(path)
 
 
-def load_table(files: Sequence[Path], site: "Site | None", reading: ReadOptions, names: Iterable[str]) -> "Table":
-    """The files if there are any, and else the site's history without its excluded spans."""
+def load_table(
+    files: Sequence[Path],
+    site: "Site | None",
+    reading: ReadOptions,
+    names: Iterable[str],
+    since: "Callable[[History], float]" = lambda _: -inf,
+) -> "Table":
+    """The files if there are any, and else the site's history from `since` on, without its excluded spans."""
     if not site:
         if not files:
             raise UserError("Give one or more files, or a site with -c.")
@@ -37,7 +45,7 @@ def load_table(files: Sequence[Path], site: "Site | None", reading: ReadOptions,
 
         with History(use_state(site).site.state_dir) as history:
             zone = reading.timezone or site.site.timezone
-            table = history.read(list(site.all_sensors), zone=zone, for_training=True)
+            table = history.read(list(site.all_sensors), since(history), zone=zone, for_training=True)
         if not len(table):
             raise UserError(
                 f"{site.site.state_dir}: There is no history yet. Run the site, or use `edge-agent import`."

@@ -63,7 +63,7 @@ def outlook_command(
     from dataclasses import replace
     from functools import partial
 
-    from edge_agent.analysis.planning import make_outlook, stored_plans
+    from edge_agent.analysis.planning import first_needed, make_outlook, stored_plans
     from edge_agent.core.settings import validate
     from edge_agent.core.times import MINUTE, parse_time
     from edge_agent.tariff.settings import TariffSettings
@@ -75,7 +75,8 @@ def outlook_command(
     if given := {key: value for key, value in given.items() if value is not None}:
         own = tariff.model_dump(mode="json", exclude_unset=True) if tariff else {"meter": target}
         tariff = validate(TariffSettings, own | given)
-    history = load_table(files, site, replace(reading, step=None), [target])
+    until = parse_time(start, reading.timezone or site.zone) if start and site else None
+    history = load_table(files, site, replace(reading, step=None), [target], partial(first_needed, target, until))
     for_plan = ReadOptions(history.zone, reading.date_order, words=reading.words, decimal=reading.decimal)
     found = make_outlook(
         history,

@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from edge_agent.core.times import HOUR
 from edge_agent.features.inputs import DEFAULT_MAX_AGE
-from edge_agent.table import Floats
+from edge_agent.table import Floats, Mask
 
 LONGEST_HOLD = HOUR
 ROWS_IN_A_STEP = 7
@@ -18,6 +18,7 @@ def seconds_held(times: Floats) -> Floats:
     return np.minimum(gaps[1:], np.clip(gaps[:-1], DEFAULT_MAX_AGE, LONGEST_HOLD))
 
 
-def usual_steps(gaps: Floats) -> Floats:
+def usual_steps(gaps: Floats, at: Mask | slice = slice(None)) -> Floats:
     """The step around each gap between rows. A median follows a change of step, and is blind to missing rows."""
-    return np.median(sliding_window_view(np.pad(gaps, ROWS_IN_A_STEP // 2, mode="reflect"), ROWS_IN_A_STEP), axis=1)
+    around = sliding_window_view(np.pad(gaps, ROWS_IN_A_STEP // 2, mode="reflect"), ROWS_IN_A_STEP)
+    return np.asarray(np.median(around[at], axis=1))

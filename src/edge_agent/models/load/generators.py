@@ -7,7 +7,7 @@ import numpy as np
 
 from edge_agent.learn.electrical import has_word, is_electrical, words_of
 from edge_agent.models.load.robust import regress
-from edge_agent.models.load.switches import FEWEST_SWITCHINGS, JUMP, highest_level
+from edge_agent.models.load.switches import FEWEST_SWITCHINGS, JUMP, highest_level, moves_after
 from edge_agent.table import Floats, Table
 
 _GENERATOR = re.compile(r"pv|solar|inverter|chp|generat\w+|production")
@@ -31,7 +31,6 @@ def find_generators(
     }
     if not outputs:
         return {}
-    moves = [np.nan_to_num(np.diff(table.columns[name])) / full for name, full in switches.items()]
     found: list[str] = []
 
     def slope(names: list[str]) -> float:
@@ -39,10 +38,10 @@ def find_generators(
         kw = sum(outputs[name] for name in names) + np.zeros(len(demand))
         own = np.diff(kw) / (full := highest_level(kw))
         steps = np.diff(demand + sum(outputs[name] for name in found))
-        rows = (np.abs(own) >= JUMP / 5) & np.isfinite(steps)
-        if rows.sum() < 2 * FEWEST_SWITCHINGS:
+        rows = np.flatnonzero((np.abs(own) >= JUMP / 5) & np.isfinite(steps))
+        if len(rows) < 2 * FEWEST_SWITCHINGS:
             return np.nan
-        design = np.array([each[rows] for each in (own, *moves)])
+        design = np.array([own[rows], *(moves_after(table.columns[name], top, rows) for name, top in switches.items())])
         kws, errors = regress(design, steps[rows], np.abs(design) >= JUMP, span)
         return float(kws[0] / full) if errors[0] / full < _TOLERANCE / 2 else np.nan
 

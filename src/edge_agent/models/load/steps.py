@@ -3,7 +3,8 @@
 Levels would mislead, because lamps and heating run at the same hours. They seldom switch in the same minute.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -66,18 +67,23 @@ def learn_draws(
     if not fulls:
         return {}
     others = table.select(dict.fromkeys([*names, *fulls]))
-    groups = together({name: others.columns[name] / full for name, full in fulls.items()})
-    levels = np.array([others.columns[group[0]].clip(min=0) / fulls[group[0]] for group in groups])
+    groups = together(others, fulls)
 
-    settled = _settled(table.times, levels, table.columns[meter], span)
-    rows, moves = np.flatnonzero(settled), np.diff(levels[:, settled])
-    near = np.diff(table.times[rows]) <= longest
-    moves, steps = np.nan_to_num(moves, copy=False) * near, np.diff(table.columns[meter][rows])
-    moved = np.flatnonzero((np.abs(moves) >= JUMP / 5).any(axis=0))
+    def levels(rows: slice | Ints = slice(None)) -> Iterator[Floats]:
+        """One load at a time, since all of them over some years would fill a small machine."""
+        return (others.columns[group[0]][rows].clip(min=0) / fulls[group[0]] for group in groups)
+
+    rows = np.flatnonzero(_settled(table.times, levels(), table.columns[meter], span))
+    near, steps = np.diff(table.times[rows]) <= longest, np.diff(table.columns[meter][rows])
+
+    def moves_at(at: Ints) -> Floats:
+        return np.nan_to_num(np.subtract([*levels(rows[at + 1])], [*levels(rows[at])]))
+
+    largest = reduce(np.fmax, (np.abs(np.diff(level)) for level in levels(rows)), np.zeros(len(steps)))
+    moved, quiet = np.flatnonzero(near & (largest >= JUMP / 5)), near & (largest < JUMP)
     context = others.select(name for name in others.columns if name not in fulls)
-    quiet = near & (np.abs(moves) < JUMP).all(axis=0)
-    steps = steps[moved] - _background(context, rows, steps, moves, near, quiet, moved, span)
-    moves, times = moves[:, moved], table.times[rows[1:][moved]]
+    steps = steps[moved] - _background(context, rows, steps, moves_at, near, quiet, moved, span)
+    moves, times = moves_at(moved), table.times[rows[1:][moved]]
     hours = slots_of_day(times, table.zone, HOUR) if quiet.sum() < _FEWEST_QUIET else None
 
     estimates = _estimates(moves, steps, span, hours)
@@ -131,16 +137,17 @@ def _draw(sensors: tuple[str, ...], full: float, estimate: _Estimate, span: floa
     return Draw(sensors=sensors, kw=kw, low=low, high=high, full=full, switchings=count)
 
 
-def _settled(times: Floats, levels: Floats, demand: Floats, span: float) -> Mask:
+def _settled(times: Floats, levels: Iterable[Floats], demand: Floats, span: float) -> Mask:
     """Without the rows around a switching in which that load's step is often still under way.
 
     That is so where a state arrives late, a lamp warms up, or the meter gives a mean.
     """
     settled = np.ones(len(demand), bool)
-    reach = int(np.clip(_SETTLING / np.median(np.diff(times)), 1, 5))
+    step = np.median(np.diff(times))
+    reach = int(np.clip(_SETTLING / step, 1, 5))
     shifts = np.arange(-reach - 1, reach + 1)[:, None]
     for level in levels:
-        moves = np.nan_to_num(np.diff(level, prepend=np.nan))
+        moves = np.diff(level, prepend=np.nan)
         jumps = np.flatnonzero(np.abs(moves) >= JUMP)
         gaps = np.diff(jumps, prepend=0, append=len(moves) - 1)
         alone = jumps[(gaps[:-1] > reach + 1) & (gaps[1:] > reach)]
@@ -153,14 +160,21 @@ def _settled(times: Floats, levels: Floats, demand: Floats, span: float) -> Mask
         # How much of the step has come before the switching, and how much is still to come after it.
         shares = (np.where(shifts < 0, courses, courses[-1] - courses) / size).clip(-1, 1)
         is_often = shares.mean(axis=1) > np.maximum(0.1, 2 * shares.std(axis=1) / len(alone) ** 0.5)
-        if reach == 1 and np.median(np.diff(times)) > 15 * MINUTE:
+        if reach == 1 and step > 15 * MINUTE:
             is_often &= shares.mean(axis=1) > 0.25  # Over hours, a little is the cooling that follows the lamps.
         settled[(jumps + shifts[is_often]).clip(0, len(moves) - 1)] = False
     return settled
 
 
 def _background(
-    context: Table, rows: Ints, steps: Floats, moves: Floats, near: Mask, quiet: Mask, moved: Ints, span: float
+    context: Table,
+    rows: Ints,
+    steps: Floats,
+    moves_at: Callable[[Ints], Floats],
+    near: Mask,
+    quiet: Mask,
+    moved: Ints,
+    span: float,
 ) -> Floats:
     """The part of each step at `moved` that the hour and the other sensors explain.
 
@@ -170,16 +184,17 @@ def _background(
     is_busy = quiet.sum() < _FEWEST_QUIET
     taught = np.flatnonzero(near if is_busy else quiet)
     taught = taught[evenly(len(taught), _MOST_ROWS)]
+    moves = moves_at(taught)
     names = [name for name in context.columns if not is_electrical(name, context.units.get(name))][:MAX_SENSORS]
     if len(taught) < 6 * (len(names) + len(moves) + 2 * _WAVES) and is_busy:
         return np.zeros(len(moved))
     at, count = np.concatenate([taught, moved]), len(taught)
     changes = [np.nan_to_num(own[rows[at + 1]] - own[rows[at]]) for own in map(context.column, names)]
     # What moves in step with a level, as the sun does with PV, would take that level's credit.
-    moving = [own for own in moves[:, taught] if own.any()]
+    moving = [own for own in moves if own.any()]
     changes = [own for own in changes if all(abs(correlation(own[:count], each)) < _IN_STEP for each in moving)]
     changes = [own.clip(*np.quantile(own[:count], [0.01, 0.99])) for own in changes]
-    hours = slots_of_day(context.times[rows], context.zone, HOUR)[at + 1]
+    hours = slots_of_day(context.times[rows[at + 1]], context.zone, HOUR)
     waves = (wave(turns * hours * np.pi / 12) for turns in range(1, _WAVES + 1) for wave in (np.sin, np.cos))
     clock = waves if is_busy else (hours == hour for hour in range(24))
     # The loads keep their own part of the steps that teach it.

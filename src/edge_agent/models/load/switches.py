@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from edge_agent.learn.electrical import has_word, is_electrical, words_of
-from edge_agent.table import Floats, Table
+from edge_agent.table import Floats, Ints, Table
 
 JUMP = 0.15
 """A change of this share of the full level, from one row to the next, is a switching."""
@@ -53,7 +53,7 @@ def _is_state(name: str, unit: str, values: Floats) -> bool:
         return True
     if is_electrical(name, unit) or has_word(name, _NEVER_A_STATE):
         return False
-    is_level = is_switch or np.quantile(values, 0.999) <= 100
+    is_level = values.max() <= 100 or np.quantile(values, 0.999) <= 100
     if has_word(name, _DEVICE) and is_level:
         return True
     if has_word(name, _MEASURED) or {"wind", "speed"} <= set(words_of(name)) or values.min() > 0 or values.max() == 0:
@@ -77,20 +77,26 @@ def _full_level(values: Floats, unit: str) -> float:
     return 100.0 if unit == "%" or 60 < highest <= 100 else max(highest, 1.0)
 
 
-def together(levels: Mapping[str, Floats]) -> list[tuple[str, ...]]:
+def moves_after(values: Floats, full: float, rows: Ints) -> Floats:
+    """From each of these rows to the next, as a share of the full level. 0 where either is missing."""
+    return np.nan_to_num(values[rows + 1] / full - values[rows] / full)
+
+
+def together(table: Table, fulls: Mapping[str, float]) -> list[tuple[str, ...]]:
     """The sensors in groups that the meter can't tell apart, because they switch within a row of each other."""
-    moves = {name: np.nan_to_num(np.diff(own)) for name, own in levels.items()}
-    jumps = {name: np.flatnonzero(np.abs(own) >= JUMP) for name, own in moves.items()}
+    levels = table.columns
+    jumps = {name: np.flatnonzero(np.abs(np.diff(levels[name] / full)) >= JUMP) for name, full in fulls.items()}
 
     def alone(name: str, other: str) -> int:
         rows = jumps[name]
-        beside = (rows + np.array([[-1], [0], [1]])).clip(0, len(moves[name]) - 1)
-        is_shared = (np.abs(moves[other][beside] - moves[name][rows]) < JUMP).any(axis=0)
+        beside = (rows + np.array([[-1], [0], [1]])).clip(0, len(table) - 2)
+        apart = moves_after(levels[other], fulls[other], beside) - moves_after(levels[name], fulls[name], rows)
+        is_shared = (np.abs(apart) < JUMP).any(axis=0)
         is_read = np.isfinite(levels[other][rows] + levels[other][rows + 1])
         return int((~is_shared & is_read).sum()) if is_read.sum() >= FEWEST_SWITCHINGS else len(rows)
 
-    groups: dict[str, tuple[str, ...]] = {name: (name,) for name in levels}
-    for first, second in combinations(levels, 2):
+    groups: dict[str, tuple[str, ...]] = {name: (name,) for name in fulls}
+    for first, second in combinations(fulls, 2):
         counts = len(jumps[first]), len(jumps[second])
         if first not in groups or second not in groups or min(counts) < max(FEWEST_SWITCHINGS, max(counts) / 2):
             continue
