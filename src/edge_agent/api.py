@@ -86,12 +86,11 @@ def outlook(
     from edge_agent.core.times import parse_duration, to_seconds
     from edge_agent.files.tables import as_table
     from edge_agent.models.load.settings import LoadSettings
-    from edge_agent.tariff.settings import TariffSettings
+    from edge_agent.tariff.settings import with_options
 
     if isinstance(what_if, Mapping):
         raise UserError('Give what_if as text, such as "lamps=1@16:00-22:00", or as a list of such texts.')
     table = as_table(history, timezone, [target])
-    billing = {"meter": target, "limit": limit, "price": price}
     found = make_outlook(
         table,
         target,
@@ -102,7 +101,7 @@ def outlook(
         changes=[what_if] if isinstance(what_if, str) else what_if,
         past_plans=None if past_plans is None else _table(past_plans, table.zone),
         loads={name: validate(LoadSettings, {"kw": kw}) for name, kw in (nameplates or {}).items()},
-        tariff=None if limit is None and price is None else validate(TariffSettings, billing),
+        tariff=with_options(None, target, limit=limit, price=price),
     )
     for warning in found.warnings():
         warnings.warn(warning, stacklevel=2)

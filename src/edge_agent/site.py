@@ -12,13 +12,14 @@ from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from edge_agent.advice.advisor import LOAD, PEAK
 from edge_agent.advice.loads import Load, loads_of
-from edge_agent.advice.settings import AlertSettings, TariffSettings
+from edge_agent.advice.settings import AlertSettings
 from edge_agent.core.errors import UserError, did_you_mean, naming
 from edge_agent.core.settings import Duration, Listen, Section, SitePath, Zone, host_and_port, read_toml, validate
 from edge_agent.core.times import HOUR, MINUTE
 from edge_agent.files.units import plain
 from edge_agent.history.plans import Version
 from edge_agent.history.settings import HistorySettings
+from edge_agent.learn.electrical import is_kw
 from edge_agent.learn.recipe import Recipe
 from edge_agent.modbus_server.settings import ModbusServerSettings
 from edge_agent.models import kinds
@@ -33,6 +34,7 @@ from edge_agent.plans.settings import SCHEDULES, PlanSettings
 from edge_agent.plans.timeline import Plans
 from edge_agent.sources.sensor import SensorName
 from edge_agent.sources.settings import SourceSettings
+from edge_agent.tariff.settings import TariffSettings
 
 if TYPE_CHECKING:
     from edge_agent.history.store import History
@@ -139,8 +141,7 @@ class Site(SourceSettings):
         return {name: sensor.unit for name, sensor in self.all_sensors.items() if sensor.unit}
 
     def is_in_kw(self, sensor: str) -> bool:
-        """A sensor with no unit is taken to be."""
-        return self.units.get(sensor, "kW").lower() in ("kw", "kva")
+        return is_kw(self.units.get(sensor))
 
     @cached_property
     def meter(self) -> str | None:
@@ -153,6 +154,14 @@ class Site(SourceSettings):
     @property
     def energy_models(self) -> list[str]:
         return [name for name, recipe in self.models.items() if kinds.get(recipe.kind).predicts_demand]
+
+    @property
+    def outlooks(self) -> list[str]:
+        return [name for name, recipe in self.models.items() if kinds.get(recipe.kind).reads_plans]
+
+    def tariff_of(self, sensor: str) -> TariffSettings | None:
+        """Limits and prices apply only to the tariff's own meter."""
+        return self.tariff if self.tariff and self.tariff.meter == sensor else None
 
     def targets_of(self, model: str) -> tuple[str, ...]:
         """A model that is given by `file` may leave them to its file."""

@@ -20,7 +20,7 @@ from edge_agent.site import load_site
 from edge_agent.statement.months import month_statement
 from edge_agent.statement.page import render
 from edge_agent.table import Table
-from edge_agent.tariff.calendar import date_of
+from edge_agent.tariff.calendar import local_date
 from tests.support import invoke
 
 ZONE, STEP = "Europe/Madrid", 5 * MINUTE
@@ -239,7 +239,7 @@ def test_an_alert_left_open_ends_with_the_record(tmp_path, table, restart):
     site = load_site(tmp_path / "site.toml")
 
     def alerts(start, end):
-        found = month_statement(site, date_of(start, ZONE), end)
+        found = month_statement(site, local_date(start, ZONE), end)
         return [(alert["end"], alert["hours"]) for alert in found["alerts"]]
 
     assert alerts(OCTOBER, NOVEMBER) == [(format_time(stopped, ZONE), 3)]

@@ -15,7 +15,7 @@ from edge_agent.simulator.lockstep import lock_step
 from edge_agent.site import load_site
 from edge_agent.statement.months import month_statement
 from edge_agent.table import Table
-from edge_agent.web.past import Past
+from edge_agent.web.past import PastView
 from tests.support import invoke
 
 ZONE = "Europe/Madrid"
@@ -127,7 +127,7 @@ def test_the_page_prices_each_day_of_a_week_by_its_own_month(greenhouse):
     site = greenhouse.set("price = 0.3")
 
     with History(greenhouse.state) as history:
-        week = Past(site, history, MAY + HOUR, lambda: None).of_sensor(None, "week", "2025-05-01")
+        week = PastView(site, history, MAY + HOUR, lambda: None).of_sensor(None, "week", "2025-05-01")
 
     assert week["cost"][: 3 * 24 + 1] == [2] * 3 * 24 + [3]
 

@@ -97,8 +97,8 @@ def test_start_and_end_once_each_across_a_restart(gateway, phone):
     assert phone.messages == [
         (f"north: {title}", f"{title}. No reading from the mast. It began at 17:07 on 15 Jun."),
         (f"north: {title}", f"{title}. No reading from Rain, the mast. It began at 17:07 on 15 Jun."),
-        (f"north: Over: {title}", f"Over: {title}. This ended for the mast on 15 Jun at 17:11."),
-        (f"north: Over: {title}", f"Over: {title}. This ended for Rain on 15 Jun at 17:12."),
+        (f"north: Over: {title}", f"Over: {title}. This ended for the mast at 17:11 on 15 Jun."),
+        (f"north: Over: {title}", f"Over: {title}. This ended for Rain at 17:12 on 15 Jun."),
     ]
 
 

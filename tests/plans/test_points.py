@@ -92,7 +92,7 @@ def test_a_new_version_replaces_the_future_and_blanks_nothing_in_the_past():
 
     standing.take(hourly(0, [9, NAN]), T + 4 * HOUR, is_live=True)
 
-    np.testing.assert_array_equal(at_hours(standing.versions(T)[0], range(6)), [9, 2, 3, 4, NAN, NAN])
+    np.testing.assert_array_equal(at_hours(standing.version(T), range(6)), [9, 2, 3, 4, NAN, NAN])
 
 
 def test_a_retained_copy_does_not_freshen_a_plan_but_a_live_one_does():
@@ -101,7 +101,7 @@ def test_a_retained_copy_does_not_freshen_a_plan_but_a_live_one_does():
 
     standing.take(plan, T + 3 * HOUR, is_live=False)
     assert standing.health(T + 3 * HOUR, "UTC", None)["state"] == "stale"
-    assert np.isnan(at_hours(standing.versions(T + 3 * HOUR)[0], [4]))
+    assert np.isnan(at_hours(standing.version(T + 3 * HOUR), [4]))
     standing.take(plan, T + 3 * HOUR, is_live=True)
     assert standing.health(T + 3 * HOUR, "UTC", None)["state"] == "ok"
 
@@ -116,4 +116,4 @@ def test_a_plan_that_changes_every_minute_is_stored_less_often_and_ends_up_whole
     assert len(stored) < 300
     assert sum(len(version.times) for version in stored) < ROWS_A_DAY
     hours = np.arange(0, 72, 0.1)
-    np.testing.assert_array_equal(at_hours(merged(stored), hours), at_hours(standing.versions(now)[0], hours))
+    np.testing.assert_array_equal(at_hours(merged(stored), hours), at_hours(standing.version(now), hours))

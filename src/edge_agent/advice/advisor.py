@@ -8,7 +8,7 @@ from edge_agent.advice.faults import DeadSensors, DriftingSensors, UnreliableMod
 from edge_agent.advice.latch import Moment, cannot_tell, grace
 from edge_agent.advice.load_faults import LoadFaults
 from edge_agent.advice.loads import Load, LoadAdvice
-from edge_agent.advice.settings import AlertSettings, TariffSettings
+from edge_agent.advice.settings import AlertSettings
 from edge_agent.advice.unexpected import UnexpectedDemand, WithheldSpan
 from edge_agent.core.memory import Memory
 from edge_agent.core.payloads import Alert
@@ -23,6 +23,7 @@ from edge_agent.models.predictions import Prediction
 from edge_agent.plans.timeline import Plans
 from edge_agent.table import Frame, Table
 from edge_agent.tariff.calendar import month_start
+from edge_agent.tariff.settings import TariffSettings
 
 PEAK, LOAD = "_peak", "_load"
 

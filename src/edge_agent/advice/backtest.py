@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.advice.demand import PEAK_TIMING
-from edge_agent.advice.settings import AlertSettings, TariffSettings
+from edge_agent.advice.settings import AlertSettings
 from edge_agent.core.errors import UserError
 from edge_agent.core.times import DAY, HOUR, MINUTE, format_time
 from edge_agent.learn.context import Context, NotEnoughData
@@ -16,6 +16,7 @@ from edge_agent.models.peak import training
 from edge_agent.models.peak.recipe import PeakRecipe
 from edge_agent.table import Floats, Mask, Table
 from edge_agent.tariff.calendar import LOOK_AHEAD, allowance, block_starts, limits, scheduled, tightest_limit
+from edge_agent.tariff.settings import TariffSettings
 
 NOTICE = 15 * MINUTE
 """A peak is caught if the alert was active between an hour and this long before its first block began."""

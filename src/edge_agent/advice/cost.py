@@ -16,7 +16,7 @@ from edge_agent.core.times import DAY, HOUR, MINUTE, format_time, midnight
 from edge_agent.plans.timeline import Plans
 from edge_agent.table import Floats, Frame, Table, joined
 from edge_agent.tariff.blocks import Peak, highest
-from edge_agent.tariff.calendar import bills_demand, block_start, date_of, day_edges, month_start
+from edge_agent.tariff.calendar import bills_demand, block_start, day_edges, local_date, month_start
 
 _NO_FIGURES = dict.fromkeys(("start", *Usage.__annotations__))
 _NO_OUTLOOK: dict[str, float | None] = {"kwh": None, "cost": None}
@@ -141,6 +141,6 @@ class CostWatch:
         return round(over * rate, 4) if over and bills_demand(self._tariff, block, self._zone) else 0.0
 
     def _tomorrow(self, now: float, messages: Messages) -> dict[str, float | None]:
-        date = str(date_of(now, self._zone) + timedelta(1))
+        date = str(local_date(now, self._zone) + timedelta(1))
         days = (day for topic in self._curves if topic in messages for day in messages[topic]["days"])
         return next(({key: day[key] for key in _NO_OUTLOOK} for day in days if day["date"] == date), _NO_OUTLOOK)

@@ -11,7 +11,7 @@ from edge_agent.advice.latch import Latch, LatchState, Moment, Timing
 from edge_agent.advice.loads import Load, LoadAdvice
 from edge_agent.advice.planned import PlannedPeak, PlannedPeaks
 from edge_agent.advice.projection import Projection
-from edge_agent.advice.settings import AlertSettings, TariffSettings
+from edge_agent.advice.settings import AlertSettings
 from edge_agent.advice.shedding import Shedder, Shedding
 from edge_agent.core.memory import Memory
 from edge_agent.core.payloads import Alert
@@ -19,6 +19,7 @@ from edge_agent.core.times import MINUTE, format_clock, format_time
 from edge_agent.plans.timeline import Plans
 from edge_agent.table import Frame
 from edge_agent.tariff.calendar import LOOK_AHEAD, allowance, block_start, limits, scheduled, tightest_limit
+from edge_agent.tariff.settings import TariffSettings
 
 PEAK_TIMING = Timing(raise_after=0, clear_after=15 * MINUTE, calm=0.8)
 """The level is the probability divided by `alerts.peak_probability`."""

@@ -21,7 +21,7 @@ from edge_agent.history.exclusions import LOAD_FAULT
 from edge_agent.models.load.draw import Draw, kw_text
 from edge_agent.models.load.model import LoadModel
 from edge_agent.models.load.robust import density
-from edge_agent.models.load.switchings import CONFIRM, LONGEST_GAP, OFF, SETTLE, Readings, Step, Usual, step_at
+from edge_agent.models.load.switchings import CONFIRM, LONGEST_GAP, OFF, SETTLE, MeterRows, Step, UsualRest, step_at
 from edge_agent.table import Frame
 
 RAISE_AT = 5.5
@@ -107,7 +107,7 @@ class LoadFaults:
             elif load.since is not None:
                 load.since += now.clock_step
 
-    def _observe(self, frame: Frame, meter: float, model: LoadModel, usual: Usual) -> None:
+    def _observe(self, frame: Frame, meter: float, model: LoadModel, usual: UsualRest) -> None:
         """Keep a row a minute, and judge each once the time after it has been seen."""
         if self._rows and frame.time < self._rows[-1][0]:
             self._rows, self._judged_to = [], -np.inf
@@ -120,7 +120,7 @@ class LoadFaults:
         times, meters = np.array([row[:2] for row in self._rows]).T
         levels = np.array([[row[2].get(name) for row in self._rows] for name in draws], dtype=float).clip(min=0)
         levels /= np.array([[draw.full] for draw in draws.values()])
-        readings = Readings.of(times, meters, levels, np.array([draw.kw or 0 for draw in draws.values()]))
+        readings = MeterRows.of(times, meters, levels, np.array([draw.kw or 0 for draw in draws.values()]))
         is_stuck = not usual.repeats and len(meters) > 3 and not np.ptp(meters[times >= frame.time - LONGEST_GAP - 1])
         for row in np.flatnonzero((times > self._judged_to) & (times <= frame.time - CONFIRM + 1)).tolist():
             self._judged_to = time = float(times[row])
@@ -141,13 +141,13 @@ class LoadFaults:
                 _judge_running(step, loads, usual, floor, time)
 
     def _describe(self, loads: Collection[_Load]) -> str:
-        sentences = [_sentence(load, " and ".join(map(self._label, load.draw.sensors))) for load in loads]
+        sentences = [_sentence(load, load.draw.label(self._label)) for load in loads]
         if sum(load.is_unsure for load in loads) > 1:
             sentences.append("The meter can't tell these apart, so it may be only one of them.")
         return " ".join(sentences)
 
 
-def _judge_switching(step: Step, loads: dict[int, _Load], usual: Usual, floor: float, time: float) -> None:
+def _judge_switching(step: Step, loads: dict[int, _Load], usual: UsualRest, floor: float, time: float) -> None:
     """Did the loads that switched make their steps?"""
     if not loads:
         return
@@ -182,7 +182,7 @@ def _judge_switching(step: Step, loads: dict[int, _Load], usual: Usual, floor: f
         load.rest_then = step.after
 
 
-def _judge_running(step: Step, loads: dict[int, _Load], usual: Usual, floor: float, time: float) -> None:
+def _judge_running(step: Step, loads: dict[int, _Load], usual: UsualRest, floor: float, time: float) -> None:
     """Did a load fail, or come right, without being switched?"""
     if not step.wavering < abs(step.miss) / 2:
         return  # One reading may be a glitch, or a switching whose state is late.
@@ -202,7 +202,7 @@ def _judge_running(step: Step, loads: dict[int, _Load], usual: Usual, floor: flo
         _add(loads[at], IMPOSSIBLE, time, is_unsure=len(blamed) > 1)
 
 
-def _evidence_of(kw: float, step: Step, draw: Draw, usual: Usual) -> float:
+def _evidence_of(kw: float, step: Step, draw: Draw, usual: UsualRest) -> float:
     """That the rest moved by so much, and not by chance."""
     if abs(step.miss - kw) >= abs(kw) / 2:
         return -np.inf
@@ -210,7 +210,7 @@ def _evidence_of(kw: float, step: Step, draw: Draw, usual: Usual) -> float:
     return math.log(fits / density(usual.changes, usual.span, step.miss, step.wavering))
 
 
-def _shortfall(step: Step, floor: float, usual: Usual) -> float:
+def _shortfall(step: Step, floor: float, usual: UsualRest) -> float:
     """The kW by which the rest has just fallen under the least that it ever is; 0 if it has not clearly."""
     margin = FLOOR_MARGIN * usual.span
     fall = min(floor, step.before) - step.after

@@ -57,7 +57,7 @@ def loads_of(draws: Draws, settings: Mapping[str, LoadSettings], label: Callable
     for whole in draws.values():
         for draw in _parted(whole, [settings.get(name, LoadSettings()) for name in whole.sensors]):
             orders = [order for name in draw.sensors if name in settings and (order := settings[name].shed) is not None]
-            loads.append(Load(draw, " and ".join(map(label, draw.sensors)), max(orders, default=None)))
+            loads.append(Load(draw, draw.label(label), max(orders, default=None)))
     return loads
 
 

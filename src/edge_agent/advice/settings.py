@@ -1,4 +1,4 @@
-"""The settings that advice follows: the site file's [alerts], and its [tariff]."""
+"""The site file's [alerts]."""
 
 from pydantic import Field
 
@@ -6,7 +6,7 @@ from edge_agent.core.settings import Duration, Section
 from edge_agent.core.times import DAY, HOUR, MINUTE
 from edge_agent.tariff.settings import TariffSettings
 
-__all__ = ["AlertSettings", "TariffSettings"]
+__all__ = ["AlertSettings", "TariffSettings"]  # Release 0.1.0 documents `TariffSettings` at this path.
 
 
 class AlertSettings(Section):

@@ -10,6 +10,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.core.times import DAY, HOUR
 from edge_agent.features.holding import usual_steps
 from edge_agent.features.sums import slot_means
+from edge_agent.learn.electrical import is_kw
 from edge_agent.models.listings import Listing
 from edge_agent.models.load.draw import Draw, Draws
 from edge_agent.models.load.listings import draws_listing
@@ -25,7 +26,7 @@ _ROUGHLY = 0.02
 
 
 @dataclass(frozen=True)
-class Loads:
+class LoadsReport:
     draws: Draws
     kwh: Mapping[str, float | None]
     metered_kwh: float
@@ -69,10 +70,10 @@ class Loads:
 
 def find_loads(
     table: Table, meter: str, settings: Mapping[str, LoadSettings] | None = None, without: Collection[str] = ()
-) -> Loads:
+) -> LoadsReport:
     """Energy is counted only where the meter has a reading, so that the parts add up to it."""
     table.require([meter])
-    if (unit := table.units.get(meter, "kW")).lower() not in ("kw", "kva"):
+    if not is_kw(unit := table.units.get(meter)):
         raise UserError(f"{meter} is in {unit}. Give the meter's power in kW as the target.")
     if not (is_read := np.isfinite(table.columns[meter])).any():
         raise UserError(f"{meter} has no readings.")
@@ -96,7 +97,7 @@ def find_loads(
     kws = {name: drawn(draw) for name, draw in draws.items() if draw.kw is not None}
     _switch_off_held(kws, read.times, read.columns[meter])
     kwh = {name: energy(kws[name]) if name in kws else None for name in draws}
-    return Loads(draws, kwh, energy(read.columns[meter]), round(float(hours.sum()), 3), table.zone)
+    return LoadsReport(draws, kwh, energy(read.columns[meter]), round(float(hours.sum()), 3), table.zone)
 
 
 def _switch_off_held(kws: Mapping[str, Floats], times: Floats, demand: Floats) -> None:

@@ -11,13 +11,12 @@ from edge_agent.core.errors import UserError, did_you_mean
 from edge_agent.core.times import DAY, HOUR, format_clock, format_time, get_zone, midnight, wall_clock
 from edge_agent.files.names import find, match_columns
 from edge_agent.history.store import History
-from edge_agent.models import kinds
 from edge_agent.models.load.settings import LoadSettings, full_levels, with_nameplates
 from edge_agent.models.outlook.curve import Curve
 from edge_agent.models.outlook.forecast import check_step, forecast, learned_draws, past_before
 from edge_agent.models.outlook.means import with_end
 from edge_agent.models.outlook.past import LOOKBACK
-from edge_agent.models.outlook.what_if import Change, what_if
+from edge_agent.models.outlook.what_if import PlanChange, what_if
 from edge_agent.plans.timeline import since, with_schedules
 from edge_agent.site import Site
 from edge_agent.table import Floats, Table
@@ -33,7 +32,7 @@ _DECIMALS = 4
 
 
 @dataclass(frozen=True)
-class Outlook:
+class OutlookReport:
     curve: Curve
     unchanged: Curve | None
     """Where the plan was changed: the curve without the changes."""
@@ -109,8 +108,8 @@ class Outlook:
         if self._limits is not None:
             found["over_limit"] = curve.any_over_limit(self._limits, steps)
         if self.tariff and self.tariff.has_prices:
-            span = curve.times[0], curve.times[-1] + curve.step
-            cost = curve.cost(prices(self.tariff, *span, curve.zone, self.plan and with_end(self.plan)), steps)
+            start, end = curve.edges[[0, -1]].tolist()
+            cost = curve.cost(prices(self.tariff, start, end, curve.zone, self.plan and with_end(self.plan)), steps)
             found |= {} if cost is None else {"cost": cost}
         return {key: round(value, _DECIMALS) for key, value in found.items()}
 
@@ -135,7 +134,7 @@ def stored_plans(site: Site, target: str, start: float, end: float) -> StoredPla
         name: [file, *plans.versions[name], since(file, max(start, file.times[0]))] for name, file in files.items()
     }
     plans = site.plans_of({**plans.versions, **latest})
-    inputs = next((each.inputs for each in site.models.values() if kinds.get(each.kind).reads_plans), None)
+    inputs = next((site.models[name].inputs for name in site.outlooks), None)
     names, priced = site.plans_for(target, inputs), site.tariff.price_plans if site.tariff else ()
     return StoredPlans(
         plans.table(start, end, names, known_at),
@@ -172,7 +171,7 @@ def make_outlook(
     loads: Mapping[str, LoadSettings] | None = None,
     tariff: TariffSettings | None = None,
     stored: Callable[[float, float], StoredPlans] | None = None,
-) -> Outlook:
+) -> OutlookReport:
     """By default from the step in which the readings end, to the end of the next day.
 
     `stored` gives a site's plans for a start and an end. A column of `plan` takes the place of the plan of its name.
@@ -198,7 +197,7 @@ def make_outlook(
     if plan and tariff:  # A price with no past is only for the cost.
         plan = plan.select(name for name in plan.columns if name in history.columns or name not in tariff.price_plans)
     plan = _overlaid(own.coming, plan) if own else plan
-    wanted = [replace(each, name=find(each.name, {*names}) or each.name) for each in map(Change.parse, changes)]
+    wanted = [replace(each, name=find(each.name, {*names}) or each.name) for each in map(PlanChange.parse, changes)]
     known = [*(plan.columns if plan else ()), *(change.name for change in wanted)]
     if strange := [name for name in known if name not in names]:
         raise UserError(f"The history has no column {strange[0]!r} to plan. {did_you_mean(strange[0], names)}")
@@ -217,7 +216,7 @@ def make_outlook(
     blocks = None
     if changed and tariff and tariff.demand_charge and step == tariff.window:
         blocks = Samples(*block_means(history.between(month_start(start, history.zone)), tariff))
-    return Outlook(changed or curve, changed and curve, tariff, priced, blocks)
+    return OutlookReport(changed or curve, changed and curve, tariff, priced, blocks)
 
 
 def _end_of_readings(history: Table, target: str, step: float) -> float:

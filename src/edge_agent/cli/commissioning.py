@@ -43,16 +43,17 @@ def probe_command(site_file: Path, wait: str, as_json: bool) -> None:
     """Read every sensor and plan once: its value and raw words, or why not."""
     import structlog
 
-    from edge_agent.cli.plans import plan_listing, probe_plans
+    from edge_agent.cli.plans import plan_listing
     from edge_agent.core.times import parse_duration
     from edge_agent.models.listings import Listing
+    from edge_agent.plans.probing import probe_plans
     from edge_agent.site import load_site
     from edge_agent.sources.probing import probe
 
     site = load_site(site_file)
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # The findings say all that a log would.
     findings = probe(site, site.mqtt, parse_duration(wait))
-    plans = probe_plans(site, parse_duration(wait))
+    plans = probe_plans(site.all_plans, site, site.mqtt, parse_duration(wait))
     if as_json:
         both = findings | {f"plans.{name}": finding for name, finding in plans.items()}
         click.echo(json.dumps(both, indent=2, allow_nan=False))

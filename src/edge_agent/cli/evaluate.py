@@ -90,17 +90,15 @@ def evaluate_command(
 
 def _tariff(site: "Site | None", recipe: "Recipe", limit: float | None, window: str | None) -> "TariffSettings | None":
     """The site's tariff if it bills the target, with the options over it."""
-    from edge_agent.core.settings import validate
     from edge_agent.models import kinds
-    from edge_agent.tariff.settings import TariffSettings
+    from edge_agent.tariff.settings import with_options
 
-    given = {name: value for name, value in (("limit", limit), ("window", window)) if value is not None}
-    if site and site.tariff and (site.tariff.meter,) == recipe.target and kinds.get(recipe.kind).predicts_demand:
-        tariff = validate(TariffSettings, site.tariff.model_dump(mode="json", exclude_unset=True) | given)
-        return tariff if tariff.has_limit else None
-    if limit is None and window:
+    meter = recipe.target[0]
+    own = site.tariff_of(meter) if site and kinds.get(recipe.kind).predicts_demand else None
+    if not own and limit is None and window:
         raise UserError("--window is for replaying a tariff. Give its limit too, with --limit KW.")
-    return validate(TariffSettings, {"meter": recipe.target[0], **given}) if given else None
+    tariff = with_options(own, meter, limit=limit, window=window)
+    return tariff if tariff and tariff.has_limit else None
 
 
 def _settings_of_model(site: "Site", names: Sequence[str]) -> dict[str, Any]:

@@ -16,8 +16,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.files.options import ReadOptions
 
 if TYPE_CHECKING:
-    from edge_agent.analysis.planning import Outlook
-    from edge_agent.site import Site
+    from edge_agent.analysis.planning import OutlookReport
 
 _FIGURES = {
     "kwh": ("Energy", "{:.1f} kWh", "{:+.1f} kWh"),
@@ -64,17 +63,15 @@ def outlook_command(
     from functools import partial
 
     from edge_agent.analysis.planning import first_needed, make_outlook, stored_plans
-    from edge_agent.core.settings import validate
     from edge_agent.core.times import MINUTE, parse_time
-    from edge_agent.tariff.settings import TariffSettings
+    from edge_agent.tariff.settings import with_options
 
     site = optional_site(site_file)
-    target = target or _meter(site)
-    tariff = site.tariff if site and site.tariff and site.tariff.meter == target else None
-    given = {"limit": limit, "price": _number_or_name(price) if price else None}
-    if given := {key: value for key, value in given.items() if value is not None}:
-        own = tariff.model_dump(mode="json", exclude_unset=True) if tariff else {"meter": target}
-        tariff = validate(TariffSettings, own | given)
+    if site and not target:
+        target = site.targets_of(site.outlooks[0])[0] if site.outlooks else site.meter
+    if not target:
+        raise UserError("Name the meter's column with --target.")
+    tariff = with_options(site.tariff_of(target) if site else None, target, limit=limit, price=_number_or_name(price))
     until = parse_time(start, reading.timezone or site.zone) if start and site else None
     history = load_table(files, site, replace(reading, step=None), [target], partial(first_needed, target, until))
     for_plan = ReadOptions(history.zone, reading.date_order, words=reading.words, decimal=reading.decimal)
@@ -95,24 +92,14 @@ def outlook_command(
     _print_json(found) if as_json else _print_csv(found)
 
 
-def _number_or_name(text: str) -> float | str:
+def _number_or_name(text: str | None) -> float | str | None:
     try:
-        return float(text)
+        return float(text) if text else None
     except ValueError:
         return text
 
 
-def _meter(site: "Site | None") -> str:
-    from edge_agent.models import kinds
-
-    if site:
-        outlooks = (name for name, recipe in site.models.items() if kinds.get(recipe.kind).reads_plans)
-        if meter := next((site.targets_of(name)[0] for name in outlooks), site.meter):
-            return meter
-    raise UserError("Name the meter's column with --target.")
-
-
-def _print_json(found: "Outlook") -> None:
+def _print_json(found: "OutlookReport") -> None:
     from edge_agent.core.times import format_time
 
     lists = {name: values.tolist() for name, values in found.columns_with_chances().items()}
@@ -120,7 +107,7 @@ def _print_json(found: "Outlook") -> None:
     click.echo(json.dumps({**found.summary(), "time": times, **lists}, ensure_ascii=False, allow_nan=False))
 
 
-def _print_csv(found: "Outlook") -> None:
+def _print_csv(found: "OutlookReport") -> None:
     from edge_agent.files.writer import write_columns
 
     write_columns(found.curve.times, found.curve.zone, found.columns(), sys.stdout)

@@ -1,22 +1,10 @@
 """What `check` and `probe` say about plans."""
 
-import secrets
-import time
-from math import isnan
-
 from edge_agent.cli.console import note, printable
-from edge_agent.core.clock import SystemClock
-from edge_agent.core.payloads import PlanHealth
 from edge_agent.core.times import format_time, parse_time
-from edge_agent.daemon.plans import sources_of
 from edge_agent.models.listings import Listing
-from edge_agent.plans.standing import Standing
-from edge_agent.plans.timeline import Plans
+from edge_agent.plans.probing import PlanFinding
 from edge_agent.site import Site
-
-
-class PlanFinding(PlanHealth):
-    value: float | None
 
 
 def check_plans(site: Site) -> list[str]:
@@ -31,28 +19,6 @@ def check_plans(site: Site) -> list[str]:
         origin = plan.profile or plan.file or (plan.mqtt.topic if plan.mqtt else "HTTP")
         lines.append(f"plan {name}: from {origin}; it foretells {'its' if sensor else 'no'} sensor")
     return lines
-
-
-def probe_plans(site: Site, wait: float) -> dict[str, PlanFinding]:
-    """Read each plan once. Those on MQTT have `wait` seconds to arrive."""
-    sources = sources_of(site, f"edge-agent-probe-{secrets.token_hex(4)}", SystemClock())
-    sources.start()
-    try:
-        for poll in sources.polls.values():
-            poll()
-        sources.wait_heard(wait)
-        problems = {name: sources.problem(name) for name in site.plans}
-    finally:
-        sources.stop()
-    findings: dict[str, PlanFinding] = {}
-    now = time.time()
-    for name, arrivals in sources.arrivals.items():
-        standing = Standing((), None)
-        for arrival in arrivals:
-            standing.take(arrival.version, now, is_live=True)
-        value = float(Plans({name: standing.versions(now)}).table(now, now + 1).columns[name][0])
-        findings[name] = {"value": None if isnan(value) else value, **standing.health(now, site.zone, problems[name])}
-    return findings
 
 
 def plan_listing(findings: dict[str, PlanFinding], zone: str) -> Listing:

@@ -17,14 +17,13 @@ from edge_agent.daemon.failure import Failure
 from edge_agent.history import tariffs
 from edge_agent.history.recorder import Recorder
 from edge_agent.history.store import History
-from edge_agent.models import kinds
 from edge_agent.past.bills import read_metered, site_billing
 from edge_agent.past.readings import former_names
 from edge_agent.plans.timeline import Plans, merged
 from edge_agent.publish.messages import CURVE
 from edge_agent.site import Site
 from edge_agent.table import Frame
-from edge_agent.tariff.calendar import date_of, month_start
+from edge_agent.tariff.calendar import local_date, month_start
 
 SETTLE_EVERY = 3 * HOUR
 RETRY_AFTER = 5 * MINUTE
@@ -37,8 +36,7 @@ class Costing:
         assert site.tariff
         self._site, self._recorder, self._billing = site, recorder, site_billing(site)
         self._formerly = former_names(memory)
-        outlooks = (name for name, recipe in site.models.items() if kinds.get(recipe.kind).reads_plans)
-        curves = [f"{name}/{CURVE}" for name in outlooks if site.targets_of(name) == (site.meter,)]
+        curves = [f"{name}/{CURVE}" for name in site.outlooks if site.targets_of(name) == (site.meter,)]
         self._watch = CostWatch(self._billing, curves)
         self._settled: deque[tuple[int, Settled]] = deque(maxlen=1)
         self._clock_steps = 0
@@ -84,7 +82,7 @@ class Costing:
 
     def _read_again(self, now: float, plans: Plans, *, after_flush: bool = False) -> None:
         self._plans, self._due = plans, now + SETTLE_EVERY
-        if (month := date_of(now, self._site.zone).replace(day=1)) != self._kept_month:
+        if (month := local_date(now, self._site.zone).replace(day=1)) != self._kept_month:
             self._kept_month = month
             self._recorder.change(partial(tariffs.keep, month=month, terms=self._billing.tariff.terms))
         self._background.submit(partial(self._read, now, plans, self._clock_steps, after_flush))

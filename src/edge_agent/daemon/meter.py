@@ -11,7 +11,7 @@ import numpy as np
 import structlog
 
 from edge_agent.advice.latch import cannot_tell
-from edge_agent.advice.meter.check import Bookmark, MeterCheck, Span
+from edge_agent.advice.meter.check import Bookmark, MeterCheck, SuspectSpan
 from edge_agent.advice.meter.usual import RECENT_DAYS
 from edge_agent.core.memory import Memory
 from edge_agent.core.payloads import Alert
@@ -161,7 +161,7 @@ class MeterWatch:
         return zlib.crc32(repr((VERSION, self._site.zone, settings, self._formerly, stored.until(mark.time))).encode())
 
 
-def check_again(history: History, site: Site, meter: str, start: float, end: float) -> list[Span]:
+def check_again(history: History, site: Site, meter: str, start: float, end: float) -> list[SuspectSpan]:
     """Judge anew the readings that an import, or undoing one, has changed. Returns those that are suspect."""
     for old in history.exclusions():
         if old.reason == SUSPECT and start - HOUR <= old.start and old.end <= end + HOUR:

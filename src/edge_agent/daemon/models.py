@@ -79,7 +79,7 @@ class Models:
         self._schedule = TrainingSchedule(site, site_models.self_trained, self._adopt, in_child=in_child)
         self._background = Background("learner")
         self._outlooks: dict[str, Outlook] = {}
-        for name in (name for name, recipe in site.models.items() if kinds.get(recipe.kind).reads_plans):
+        for name in site.outlooks:
             from edge_agent.daemon import outlook
 
             self._outlooks[name] = outlook.Outlook(name, site, planning, self._draws_of)

@@ -86,13 +86,14 @@ class Outlook:
         if not self._shown or self._shown[0] is not curve or self._shown[1] != occasion:
             ahead = curve.between(basis.start, midnight(basis.start, curve.zone, 2))
             ahead = _with_meter(ahead, recent.between(basis.start).column(model.card.targets[0]), frame.time)
-            self._shown = curve, occasion, curve_answer(ahead, model.card, self._site.tariff, basis.plans)
+            tariff = self._site.tariff_of(model.card.targets[0])
+            self._shown = curve, occasion, curve_answer(ahead, model.card, tariff, basis.plans)
         self.answer = self._shown[2]
         return basis.model.predictions(curve, recent)
 
     def _step(self, model: Model) -> float:
-        tariff = self._site.tariff
-        return tariff.window if tariff and tariff.meter in model.card.targets else STEP
+        tariff = self._site.tariff_of(model.card.targets[0])
+        return tariff.window if tariff else STEP
 
     def _basis(self, model: Model, now: float) -> _Basis:
         assert isinstance(model, OutlookModel)

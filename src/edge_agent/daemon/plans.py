@@ -12,17 +12,13 @@ from edge_agent.daemon.background import Background
 from edge_agent.history import plans
 from edge_agent.history.recorder import Recorder
 from edge_agent.history.store import History
-from edge_agent.plans.sources import Sources
+from edge_agent.plans.sources import PlanSources
 from edge_agent.plans.standing import KEPT_IN_MEMORY, Standing
 from edge_agent.plans.timeline import Plans
 from edge_agent.site import Site
 from edge_agent.table import Table
 
 log = structlog.get_logger()
-
-
-def sources_of(site: Site, client_id: str, clock: Clock, *, offline: bool = False) -> Sources:
-    return Sources({} if offline else site.all_plans, site, site.mqtt, client_id, clock)
 
 
 class Planning:
@@ -33,7 +29,8 @@ class Planning:
         now = clock.time()
         stored = self._read(now - KEPT_IN_MEMORY)
         self._standing = {name: Standing(own, stored.max_ages.get(name)) for name, own in stored.versions.items()}
-        self.sources = sources_of(site, site.mqtt.client_id_of(site.site.name), clock, offline=offline)
+        client_id = site.mqtt.client_id_of(site.site.name)
+        self.sources = PlanSources({} if offline else site.all_plans, site, site.mqtt, client_id, clock)
         self._readers = {name: Background(f"plan {name}") for name in self.sources.polls}
         self._stale: set[str] = set()
         self._logged: dict[str, str | None] = {}
@@ -103,7 +100,7 @@ class Planning:
             return self._site.plans_of({})
 
     def _as_they_stand(self, now: float) -> Plans:
-        return self._site.plans_of({name: standing.versions(now) for name, standing in self._standing.items()})
+        return self._site.plans_of({name: [standing.version(now)] for name, standing in self._standing.items()})
 
     def _store(self, now: float, monotonic: float) -> None:
         for name, standing in self._standing.items():

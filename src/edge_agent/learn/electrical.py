@@ -88,3 +88,8 @@ def _has_many_levels(values: Floats) -> bool:
 
 def _correlation(first: Floats, second: Floats) -> float:
     return correlation(first, second) if np.isfinite(first + second).sum() >= _FEWEST_ROWS else 0.0
+
+
+def is_kw(unit: str | None) -> bool:
+    """Whether a meter in this unit can be billed. One with no unit is taken to be in kW."""
+    return not unit or unit.lower() in ("kw", "kva")

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import datetime
 from typing import Any
 
 from typing_extensions import TypedDict
 
 from edge_agent.core.payloads import ALERT_NAMES
 from edge_agent.core.tags import Messages
-from edge_agent.core.times import get_zone, parse_time
+from edge_agent.core.times import format_clock, parse_time
 
 TITLES = {
     "peak_likely": "A demand peak is likely",
@@ -44,7 +43,7 @@ def news_of(
     alerts, news = messages.get("alerts", {}), []
     after = {name: named for name, named in before.items() if name not in skip}
     for name in ALERT_NAMES:
-        alert, title = alerts.get(name), TITLES.get(name, name.replace("_", " ").capitalize())
+        alert, title = alerts.get(name), TITLES[name]
         if not alert or name in skip or alert["state"] == "unknown":
             continue
         if alert["state"] == "active":
@@ -56,7 +55,7 @@ def news_of(
             news.append(News(title=title, text=labelled_detail(alert, label), is_over=False, sent_to=[]))
         if was - now or (name in before and name not in after):
             which = f" for {', '.join(map(label, sorted(was - now)))}" if was else ""
-            text = f"This ended{which} on {_local(alerts['time'], zone)}."
+            text = f"This ended{which} at {format_clock(parse_time(alerts['time']), zone, with_day=True)}."
             news.append(News(title=f"Over: {title}", text=text, is_over=True, sent_to=[]))
     return news, after
 
@@ -71,8 +70,3 @@ def labelled_detail(alert: Mapping[str, Any], label: Label) -> str:
     detail: str = alert.get("detail", "")
     names = "|".join(map(re.escape, sorted(alert.get("sensors", ()), key=len, reverse=True)))
     return re.sub(rf"(?<!\w)({names})(?!\w)", lambda found: label(found[0]), detail) if names else detail
-
-
-def _local(stamp: str, zone: str) -> str:
-    moment = datetime.fromtimestamp(parse_time(stamp), get_zone(zone))
-    return f"{moment.day} {moment:%b} at {moment:%H:%M}"

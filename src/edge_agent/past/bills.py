@@ -15,7 +15,7 @@ from edge_agent.past.readings import FormerName, believed
 from edge_agent.plans.timeline import Plans
 from edge_agent.site import Site
 from edge_agent.table import Table
-from edge_agent.tariff.calendar import date_of
+from edge_agent.tariff.calendar import local_date
 from edge_agent.tariff.settings import TariffSettings
 
 LaterPlan = Callable[[str], Version | None]
@@ -33,7 +33,7 @@ def site_billing(site: Site) -> Billing:
 def month_billing(history: History, site: Site, month: date, now: float) -> Billing:
     """A month that is over has the tariff that it ended with. The site file holds for the whole of the present one."""
     billing = site_billing(site)
-    if not (terms := history.kept_tariff(month, before=date_of(now, site.zone))):
+    if not (terms := history.kept_tariff(month, before=local_date(now, site.zone))):
         return billing
     sensors = {"meter": billing.tariff.meter, "counter": billing.tariff.counter}
     try:

@@ -39,7 +39,7 @@ def in_site_units(version: Version, plan: PlanSettings, sensor: SensorSettings |
     return version._replace(values=values.round(9))
 
 
-class Sources:
+class PlanSources:
     def __init__(
         self,
         plans: Mapping[str, PlanSettings],

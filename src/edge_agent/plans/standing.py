@@ -53,14 +53,14 @@ class Standing:
     def is_stale(self, now: float) -> bool:
         return bool(np.isfinite(self._version.received) and now - self._version.received > self._max_age)
 
-    def versions(self, now: float) -> list[Version]:
-        """For `Plans`. In memory the past is kept as it now stands, without its versions."""
+    def version(self, now: float) -> Version:
+        """In memory the past is kept as it now stands, without its versions."""
         stale = [withdrawal(self._version.received + self._max_age)] if self.is_stale(now) else []
-        return [merged([self._version, *stale])._replace(received=-np.inf)]
+        return merged([self._version, *stale])._replace(received=-np.inf)
 
     def health(self, now: float, zone: str, problem: str | None) -> PlanHealth:
         received = self._version.received
-        ahead = since(self.versions(now)[0], now)
+        ahead = since(self.version(now), now)
         known = ~np.isnan(ahead.values)
         gap = float(ahead.times[known.argmin()])
         health: PlanHealth = {

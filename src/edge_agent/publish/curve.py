@@ -8,20 +8,17 @@ from edge_agent.learn.card import Card
 from edge_agent.models.outlook.curve import Curve
 from edge_agent.models.predictions import Prediction
 from edge_agent.plans.timeline import Plans
-from edge_agent.tariff.calendar import limits, prices
+from edge_agent.tariff.calendar import limits
 from edge_agent.tariff.settings import TariffSettings
 
 _DECIMALS = 3
 
 
 def curve_answer(curve: Curve, card: Card, tariff: TariffSettings | None, plans: Plans) -> Prediction:
-    """Limits and prices apply only to the tariff's own meter."""
-    (target,), start, end = card.targets, float(curve.times[0]), float(curve.times[-1] + curve.step)
-    tariff = tariff if tariff and tariff.meter == target else None
+    """`tariff` is that of the curve's meter."""
+    (target,), (start, end) = card.targets, curve.edges[[0, -1]].tolist()
     bounds = limits(tariff, curve.times, curve.zone) if tariff else np.full(len(curve.times), np.inf)
-    rates = None
-    if tariff and tariff.has_prices:
-        rates = prices(tariff, start, end, curve.zone, plans.table(start, end, tariff.price_plans))
+    rates = plans.prices(start, end) if tariff and tariff.has_prices else None
     days: list[CurveDay] = []
     for day in curve.days:
         cost = curve.cost(rates, day.steps) if rates else None

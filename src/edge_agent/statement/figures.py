@@ -19,7 +19,7 @@ from edge_agent.past.readings import believed, former_names
 from edge_agent.site import Site
 from edge_agent.table import Floats, Table
 from edge_agent.tariff.blocks import Peak, Samples
-from edge_agent.tariff.calendar import date_of, day_edges, limits
+from edge_agent.tariff.calendar import day_edges, limits, local_date
 
 
 def span_figures(
@@ -100,7 +100,7 @@ def _days(billing: Billing, bill: Bill) -> list[dict[str, Any]]:
         blocks = bill.blocks.between(start, end)
         days.append(
             {
-                "date": str(date_of(start, billing.zone)),
+                "date": str(local_date(start, billing.zone)),
                 "hours": round((end - start) / HOUR, 4),
                 **_usage(billing, bill.sums[row : row + 1]),
                 "peak_kw": (peak := blocks.peak()) and round(peak.kw, 4),

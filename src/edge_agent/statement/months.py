@@ -19,7 +19,7 @@ from edge_agent.past.bills import LaterPlan, month_billing, site_billing
 from edge_agent.past.readings import believed
 from edge_agent.site import Site
 from edge_agent.statement.figures import span_figures
-from edge_agent.tariff.calendar import YEARS, date_of, month_dates
+from edge_agent.tariff.calendar import YEARS, local_date, month_dates
 from edge_agent.training.store import ModelStore
 
 
@@ -56,7 +56,7 @@ def parse_month(text: str) -> date:
 
 def usual_month(site: Site, now: float) -> date:
     """A day of last month or, if the meter has no reading in that, of the latest month in which it has."""
-    last_month = date_of(now, site.zone).replace(day=1) - timedelta(1)
+    last_month = local_date(now, site.zone).replace(day=1) - timedelta(1)
     meter = site_billing(site).tariff.meter
     with History(site.site.state_dir) as history:
         if np.isfinite(history.read([meter], *_span(last_month, site.zone)).columns[meter]).any():
@@ -64,12 +64,12 @@ def usual_month(site: Site, now: float) -> date:
         latest = history.sample(meter, now / DAY, 1).between(end=now).times
     if not len(latest):
         raise UserError(f"The history has no readings of {meter}. Run the daemon, or use `edge-agent import`.")
-    return date_of(latest[-1], site.zone)
+    return local_date(latest[-1], site.zone)
 
 
 def _begun(month: date, site: Site, now: float) -> date:
     """Its first day."""
-    if (first := month.replace(day=1)) > (today := date_of(now, site.zone)):
+    if (first := month.replace(day=1)) > (today := local_date(now, site.zone)):
         raise UserError(f"{first:%Y-%m} is still to come. Choose {today:%Y-%m} or an earlier month.")
     return first
 

@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 
 import numpy as np
 
-from edge_agent.core.times import DAY, HOUR, MINUTE, get_zone, midnight, utc_offset, wall_clock
+from edge_agent.core.times import DAY, HOUR, MINUTE, get_zone, midnight, utc_offset, wall_clock, weekday
 from edge_agent.table import Floats, Ints, Mask, Table
 from edge_agent.tariff.settings import WEEKDAYS, Recurring, TariffSettings, parse_hours
 
@@ -33,7 +33,7 @@ def months(wall: Floats) -> Ints:
     return wall.astype("datetime64[s]").astype("datetime64[M]").astype(np.intp)
 
 
-def date_of(moment: float, zone: str) -> date:
+def local_date(moment: float, zone: str) -> date:
     return datetime.fromtimestamp(moment, get_zone(zone)).date()
 
 
@@ -44,22 +44,25 @@ def month_dates(day: date) -> tuple[date, date]:
 
 
 def month_start(moment: float, zone: str) -> float:
-    return midnight(moment, zone, days_later=1 - date_of(moment, zone).day)
+    return midnight(moment, zone, days_later=1 - local_date(moment, zone).day)
 
 
 def day_edges(start: float, end: float, zone: str) -> Floats:
     """`start`, the midnights after it, and `end`."""
-    midnights = (midnight(start, zone, n + 1) for n in range((date_of(end, zone) - date_of(start, zone)).days))
+    midnights = (midnight(start, zone, n + 1) for n in range((local_date(end, zone) - local_date(start, zone)).days))
     return np.array([start, *(each for each in midnights if each < end), end], dtype=float)
 
 
+def in_hours(wall: Floats, hours: tuple[int, int]) -> Mask:
+    """For wall-clock times, and hours as `parse_hours` gives them."""
+    start, end = hours
+    return np.asarray((wall - start) % DAY < ((end - start) % DAY or DAY))
+
+
 def _holds(when: Recurring, wall: Floats) -> Mask:
-    start, end = parse_hours(when.hours)
-    in_hours = (wall - start) % DAY < (end - start if end > start else end - start + DAY)
-    weekdays = (wall // DAY + 3).astype(np.intp) % 7  # 1970 began on a Thursday.
-    on_day = np.array([day in when.days for day in WEEKDAYS])[weekdays]
+    on_day = np.array([day in when.days for day in WEEKDAYS])[weekday(wall).astype(np.intp)]
     in_month = np.array([month in when.months for month in range(1, 13)])[months(wall) % 12]
-    return np.asarray(in_hours & on_day & in_month)
+    return np.asarray(in_hours(wall, parse_hours(when.hours)) & on_day & in_month)
 
 
 def limits(tariff: TariffSettings, starts: Floats, zone: str) -> Floats:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from edge_agent.core.errors import UserError
-from edge_agent.core.settings import Duration, Section
+from edge_agent.core.settings import Duration, Section, validate
 from edge_agent.core.times import DAY, HOUR, MINUTE
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -158,3 +158,11 @@ class TariffSettings(Section):
     def sensors(self) -> tuple[str, ...]:
         """All the sensors that it names."""
         return tuple(name for name in (self.meter, self.counter, self.shedding) if name)
+
+
+def with_options(tariff: TariffSettings | None, meter: str, **options: object) -> TariffSettings | None:
+    """With the keys that a command or a call gives, unless they are None. They may also make a tariff alone."""
+    if not (given := {key: value for key, value in options.items() if value is not None}):
+        return tariff
+    own = tariff.model_dump(mode="json", exclude_unset=True) if tariff else {"meter": meter}
+    return validate(TariffSettings, own | given)

@@ -7,7 +7,7 @@ import numpy as np
 from edge_agent.core.errors import UserError
 from edge_agent.core.times import midnight
 from edge_agent.models.outlook.curve import Curve
-from edge_agent.models.outlook.what_if import Change, Workings, what_if
+from edge_agent.models.outlook.what_if import PlanChange, Workings, what_if
 from edge_agent.plans.timeline import Plans
 from edge_agent.publish.curve import curve_answer
 from edge_agent.site import Site
@@ -20,7 +20,7 @@ from edge_agent.web.past import listed
 def ahead(site: Site, workings: Workings, plans: Plans, now: float, query: Query) -> dict[str, Any]:
     """With `load`, `state`, `from` and `to` in the query, it has the changed curve too."""
     card, zone = workings.card, site.zone
-    tariff = site.tariff if site.tariff and site.tariff.meter in card.targets else None
+    tariff = site.tariff_of(card.targets[0])
     known = {*card.inputs, *workings.plan.columns} & site.all_sensors.keys()
     loads = {name: draw for name, draw in workings.draws.items() if (draw.kw or 0) > 0 and set(draw.sensors) <= known}
 
@@ -28,12 +28,11 @@ def ahead(site: Site, workings: Workings, plans: Plans, now: float, query: Query
         return curve.between(now - curve.step + 1e-3, midnight(now, zone, 2))
 
     curve = shown(workings.curve)
-    edges = np.append(curve.times, curve.times[-1] + curve.step)
     answer = {
-        "edges": edges.tolist(),
+        "edges": curve.edges.tolist(),
         "curve": curve_answer(curve, card, tariff, plans).values,
         "limit": listed(limits(tariff, curve.times, zone)) if tariff else [],
-        "price": listed(plans.prices(*edges[[0, -1]]).at("price", curve.times, np.inf)) if tariff else [],
+        "price": listed(plans.prices(*curve.edges[[0, -1]]).at("price", curve.times, np.inf)) if tariff else [],
         "planned": {name: listed(kw) for name, kw in curve.loads.items()},
         "loads": list(loads),
     }
@@ -41,7 +40,7 @@ def ahead(site: Site, workings: Workings, plans: Plans, now: float, query: Query
         if not (draw := loads.get(query["load"])) or query.get("state") not in ("on", "off"):
             raise UserError("Choose a load whose kW is known, and on or off.")
         hours, level = parse_hours(f"{query.get('from')}-{query.get('to')}"), draw.full * (query["state"] == "on")
-        changes = [Change(name, level, hours) for name in draw.sensors]
+        changes = [PlanChange(name, level, hours) for name in draw.sensors]
         changed = what_if(workings.curve, workings.plan, changes, workings.outlook)
         answer["changed"] = curve_answer(shown(changed), card, tariff, plans).values
     return answer

@@ -20,8 +20,8 @@ from edge_agent.past.readings import believed, former_names
 from edge_agent.site import Site
 from edge_agent.table import Floats, Table
 from edge_agent.tariff.blocks import Samples, highest
-from edge_agent.tariff.calendar import date_of, limits, months
-from edge_agent.web.spans import Span, calendar_span, last_day
+from edge_agent.tariff.calendar import limits, local_date, months
+from edge_agent.web.spans import TimeAxis, calendar_span, last_day
 
 STEP = 15 * MINUTE
 MOST_ALERTS = 100
@@ -35,7 +35,7 @@ def listed(values: Floats) -> list[float | None]:
 
 
 @dataclass(frozen=True)
-class Past:
+class PastView:
     site: Site
     history: History
     now: float
@@ -52,7 +52,7 @@ class Past:
         start, end = span.edges[[0, -1]].tolist()
         columns, bills = defaultdict[str, list[float | None]](list), []
         for edges in self._parts(span):
-            billing = month_billing(self.history, self.site, date_of(edges[0], zone), self.now) if is_meter else None
+            billing = month_billing(self.history, self.site, local_date(edges[0], zone), self.now) if is_meter else None
             table = self._read(billing.sensors if billing else [sensor], edges)
             found = _summary(Samples.of(table, sensor).spread(MINUTE), edges)
             if billing:
@@ -90,7 +90,7 @@ class Past:
                     last[name] = {"time": float(samples.times[-1]), "value": float(samples.values[-1])}
         return {"means": means, "last": last}
 
-    def _parts(self, span: Span) -> Iterator[Floats]:
+    def _parts(self, span: TimeAxis) -> Iterator[Floats]:
         """Each lies within a month, and so has one tariff."""
         steps = max(1, round(_DAYS_AT_ONCE * DAY / (span.edges[1] - span.edges[0])))
         new_months = np.flatnonzero(np.diff(months(wall_clock(span.edges, self.site.zone)))) + 1
@@ -129,7 +129,7 @@ class Past:
         alerts = read_alerts(self.history, self.site.label, start, min(end, self.now + 1))
         return {"alerts": [each._asdict() for each in alerts[::-1][:MOST_ALERTS]], "alert_count": len(alerts)}
 
-    def _forecasts(self, span: Span) -> dict[str, list[float | None]]:
+    def _forecasts(self, span: TimeAxis) -> dict[str, list[float | None]]:
         """By topic: the expected demand, filed under the time that it was about."""
         self.give_way()
         made = self.history.journal(span.edges[0] - DAY, span.edges[-1]).predictions

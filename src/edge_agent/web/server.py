@@ -15,7 +15,7 @@ from edge_agent.models.base import Model
 from edge_agent.plans.timeline import Plans
 from edge_agent.publish.tick import Tick
 from edge_agent.site import Site, WebSettings
-from edge_agent.tariff.calendar import date_of
+from edge_agent.tariff.calendar import local_date
 from edge_agent.web import status
 from edge_agent.web.http import STYLED_DOCUMENT, Query, Response, Server
 
@@ -143,13 +143,13 @@ class StatusServer:
         if path == "/statement.html":
             from edge_agent.statement import months, page
 
-            month = months.parse_month(query["month"]) if "month" in query else date_of(now, site.zone)
+            month = months.parse_month(query["month"]) if "month" in query else local_date(now, site.zone)
             html = page.render(months.month_statement(site, month, now))
             return Response(html.encode(errors="replace"), _HTML, policy=STYLED_DOCUMENT)
-        from edge_agent.web.past import Past
+        from edge_agent.web.past import PastView
 
         with History(site.site.state_dir) as history:
-            past = Past(site, history, now, self._give_way)
+            past = PastView(site, history, now, self._give_way)
             if path == "/sensors.json":
                 return _json(past.of_all_sensors())
             return _json(past.of_sensor(query.get("sensor"), query.get("span", "recent"), query.get("date")))

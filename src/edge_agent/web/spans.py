@@ -8,10 +8,10 @@ import numpy as np
 from edge_agent.core.errors import UserError
 from edge_agent.core.times import DAY, HOUR, get_zone
 from edge_agent.table import Floats
-from edge_agent.tariff.calendar import YEARS, block_start, date_of, month_dates
+from edge_agent.tariff.calendar import YEARS, block_start, local_date, month_dates
 
 
-class Span(NamedTuple):
+class TimeAxis(NamedTuple):
     edges: Floats
     """The start of each step, and the end of the last."""
     before: date | None = None
@@ -19,20 +19,20 @@ class Span(NamedTuple):
     """A day in the span before, and in the next one unless that is still to come."""
 
 
-def last_day(now: float, zone: str, step: float) -> Span:
+def last_day(now: float, zone: str, step: float) -> TimeAxis:
     """24 hours that end with the step in progress."""
     start = block_start(now, step, zone) + step - DAY
-    return Span(start + step * np.arange(DAY // step + 1, dtype=float))
+    return TimeAxis(start + step * np.arange(DAY // step + 1, dtype=float))
 
 
-def calendar_span(kind: str, day: str | None, now: float, zone: str, step: float) -> Span:
+def calendar_span(kind: str, day: str | None, now: float, zone: str, step: float) -> TimeAxis:
     """The local day, week, month or year around a date, by default today's. `step` is for a day."""
-    first, after = _bounds(kind, _parse_date(day) if day else date_of(now, zone))
+    first, after = _bounds(kind, _parse_date(day) if day else local_date(now, zone))
     days = (first + timedelta(number) for number in range((after - first).days + 1))
     edges = np.array([datetime.combine(each, time(), get_zone(zone)).timestamp() for each in days])
     if kind in ("day", "week"):
         edges = np.append(np.arange(edges[0], edges[-1], step if kind == "day" else HOUR), edges[-1])
-    return Span(edges, first - timedelta(1), after if edges[-1] <= now else None)
+    return TimeAxis(edges, first - timedelta(1), after if edges[-1] <= now else None)
 
 
 def _bounds(kind: str, day: date) -> tuple[date, date]:

@@ -15,12 +15,13 @@ from edge_agent.advice.meter import rules
 from edge_agent.advice.meter.usual import DAYS_NEEDED, RECENT_DAYS, Day, Usual
 from edge_agent.core.payloads import Alert
 from edge_agent.core.times import DAY, HOUR, MINUTE, utc_offset, wall_clock
+from edge_agent.learn.electrical import is_kw
 from edge_agent.table import Floats, Frame, Table
 
 _DAYS_REMEMBERED = 400
 
 
-class Span(NamedTuple):
+class SuspectSpan(NamedTuple):
     """Readings that are not believed."""
 
     start: float
@@ -50,7 +51,7 @@ class MeterCheck:
         self._trusted = deque(sorted(trusted))
         self._last = rules.Reading(0, 0, MINUTE, nan, nan)
         self._gap = self._day = inf
-        self._spans: dict[float, Span] = {}
+        self._spans: dict[float, SuspectSpan] = {}
         self._hidden: tuple[str, ...] = ()
         self._is_garbled = False
         self._bookmarks: deque[Bookmark] = deque(maxlen=2)
@@ -109,7 +110,7 @@ class MeterCheck:
         if kw is not None and frame.clock_trusted:
             self._add(frame.time, frame.time + utc_offset(frame.time, self._zone), kw, nan if kwh is None else kwh)
 
-    def take_spans(self) -> list[Span]:
+    def take_spans(self) -> list[SuspectSpan]:
         """The spans that were found or grew since the last call. One that grows keeps its start."""
         spans, self._spans = self._spans, {}
         return list(spans.values())
@@ -152,7 +153,7 @@ class MeterCheck:
         else:
             self._hidden = self.sensors[1:] if self._fault and not self._fault.blames_power else self.sensors
             start = start // MINUTE * MINUTE
-            self._spans[start] = Span(start, (time // MINUTE + 1) * MINUTE, self.hidden)
+            self._spans[start] = SuspectSpan(start, (time // MINUTE + 1) * MINUTE, self.hidden)
         if self.meter not in self.hidden:
             self._today.append((time, reading.hour, kw))
         if (not self._bookmarks or time >= self._bookmarks[-1].time + DAY) and self._can_resume_at(time):
@@ -170,7 +171,7 @@ class MeterCheck:
                 self._garbled_from = garbled_from or reading.time
             if rule.is_raised and not fault:
                 fault = rule
-        if self.counter and self._unit.lower() in ("kw", "kva") and not fault:
+        if self.counter and is_kw(self._unit) and not fault:
             self._of_counter.update(reading, usual)
             fault = self._of_counter if self._of_counter.is_raised else None
         if fault and fault is not self._fault and fault.start is not None and fault.blames_power:

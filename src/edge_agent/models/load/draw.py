@@ -1,6 +1,6 @@
 """What one load draws."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -42,6 +42,9 @@ class Draw(Section):
     @property
     def name(self) -> str:
         return "+".join(self.sensors)
+
+    def label(self, of_sensor: Callable[[str], str]) -> str:
+        return " and ".join(map(of_sensor, self.sensors))
 
     @property
     def is_nameplate(self) -> bool:

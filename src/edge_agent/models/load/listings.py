@@ -14,7 +14,7 @@ def draws_listing(
     header = ["Load", "kW", "Low", "High", "At level", "Switchings", *(["kWh"] if kwh is not None else [])]
     rows, notes = [], []
     for name, draw in sorted(draws.items(), key=lambda item: -abs(item[1].kw or 0)):
-        called = " and ".join(map(label, draw.sensors))
+        called = draw.label(label)
         row = [
             called,
             "unknown" if draw.kw is None else draw.kw,

@@ -22,7 +22,7 @@ from edge_agent.models.load.draw import Draws, dump_draws, kw_text, restore_draw
 from edge_agent.models.load.listings import draws_listing
 from edge_agent.models.load.recipe import SUSTAINED
 from edge_agent.models.load.rises import rises
-from edge_agent.models.load.switchings import Usual
+from edge_agent.models.load.switchings import UsualRest
 from edge_agent.models.predictions import Prediction
 from edge_agent.table import Floats, Ints, Mask, Table
 
@@ -104,7 +104,7 @@ class ExcessPrediction(Prediction):
 
 class LoadModel(Model):
     def __init__(
-        self, card: Card, curves: Curves, watch: Watch, draws: Draws | None = None, usual: Usual | None = None
+        self, card: Card, curves: Curves, watch: Watch, draws: Draws | None = None, usual: UsualRest | None = None
     ) -> None:
         self.draws, self.usual = draws or {}, usual
         self.card, self._curves, self.watch = card, curves, watch
@@ -184,7 +184,7 @@ class LoadModel(Model):
         ends = np.cumsum(sizes)[:-1]
         curves = Curves(np.split(knots, ends), np.split(heights, ends, axis=1), base)
         draws = restore_draws(metadata.get("draws", ()))
-        usual = validate(Usual, metadata["usual"]) if "usual" in metadata else None
+        usual = validate(UsualRest, metadata["usual"]) if "usual" in metadata else None
         if usual and not usual.misses.keys() <= draws.keys():
             raise ValueError("it watches a load that it has no draw for")
         return cls(card, curves, validate(Watch, metadata["watch"]), draws, usual)

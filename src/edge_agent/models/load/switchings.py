@@ -29,7 +29,7 @@ _PRIOR_ROWS = 3
 Spread = Annotated[tuple[PositiveFloat, ...], Field(min_length=SPREAD_SIZE, max_length=SPREAD_SIZE)]
 
 
-class Usual(Section):
+class UsualRest(Section):
     """What is usual for the rest: the meter less the loads' draws."""
 
     span: PositiveFloat
@@ -46,7 +46,7 @@ class Usual(Section):
     """The thresholds of `rises`' two measures."""
 
 
-class Readings(NamedTuple):
+class MeterRows(NamedTuple):
     """The rows that have a meter reading."""
 
     times: Floats
@@ -58,7 +58,7 @@ class Readings(NamedTuple):
     """The rows in which a load jumped, went missing or came back."""
 
     @classmethod
-    def of(cls, times: Floats, meter: Floats, levels: Floats, kws: Floats) -> "Readings":
+    def of(cls, times: Floats, meter: Floats, levels: Floats, kws: Floats) -> "MeterRows":
         switched = (np.abs(np.diff(np.nan_to_num(levels, nan=-1))) >= JUMP).any(axis=0)
         return cls(times, meter, levels, meter - kws @ np.nan_to_num(levels), np.append(False, switched))
 
@@ -89,7 +89,7 @@ class Step(NamedTuple):
         return np.asarray((np.abs(self.now - self.was) >= JUMP) & (np.minimum(self.now, self.was) < OFF))
 
 
-def step_at(readings: Readings, row: int) -> Step | None:
+def step_at(readings: MeterRows, row: int) -> Step | None:
     """The step from the rows before to the rows from this one on, up to other switchings. None if it can't be seen."""
     start, end = readings.times.searchsorted(readings.times[row] + np.array([-1, 1]) * (LONGEST_GAP + 1)).tolist()
     times, rest = readings.times[start:end].tolist(), readings.rest[start:end].tolist()
@@ -144,11 +144,11 @@ def step_at(readings: Readings, row: int) -> Step | None:
     )
 
 
-def learn_usual(table: Table, meter: str, draws: Sequence[Draw]) -> Usual:
+def learn_usual(table: Table, meter: str, draws: Sequence[Draw]) -> UsualRest:
     """`draws` are those that draw something."""
     table = table.select([meter, *(draw.sensors[0] for draw in draws)]).rows(np.isfinite(table.columns[meter]))
     levels = np.array([draw.shares(table) for draw in draws]).reshape(-1, len(table))
-    readings = Readings.of(table.times, table.columns[meter], levels, np.array([draw.kw for draw in draws]))
+    readings = MeterRows.of(table.times, table.columns[meter], levels, np.array([draw.kw for draw in draws]))
     span, times = range_of(readings.meter), readings.times
 
     calm = ~(readings.switched | np.roll(readings.switched, -1))
@@ -174,7 +174,7 @@ def learn_usual(table: Table, meter: str, draws: Sequence[Draw]) -> Usual:
     known = known if known.any() else np.ones(len(times), bool)
     floors = _floors(readings.rest[known], slots_of_day(times[known], table.zone, HOUR))
     repeats = bool((np.diff(readings.meter) == 0).mean() > 0.2)
-    return Usual(span=span, floors=floors, changes=changes, misses=misses, repeats=repeats)
+    return UsualRest(span=span, floors=floors, changes=changes, misses=misses, repeats=repeats)
 
 
 def _floors(rest: Floats, hours: Ints) -> tuple[float, ...]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from edge_agent.core.times import HOUR, date_of, local_days
 from edge_agent.table import Floats, Mask, Table
-from edge_agent.tariff.cost import expected_cost
+from edge_agent.tariff.cost import expected_cost, runs
 
 LEVELS = np.arange(1, 10) / 10
 
@@ -56,6 +56,11 @@ class Curve:
     """The columns of the plan whose effect the history can't tell, such as a new lamp without a nameplate."""
     wrong_units: Mapping[str, str] = field(default_factory=dict)
     """The columns of the plan that count as missing since they are in another unit, and what shows that."""
+
+    @property
+    def edges(self) -> Floats:
+        """The start of each step, and the end of the last."""
+        return np.append(self.times, self.times[-1] + self.step)
 
     @cached_property
     def expected(self) -> Floats:
@@ -110,6 +115,4 @@ class Curve:
 
     def missing_spans(self) -> dict[str, list[tuple[float, float]]]:
         """For each column of the plan that was missing, from when until when."""
-        edges = np.append(self.times, self.times[-1] + self.step)
-        changes = {name: edges[np.diff(mask, prepend=False, append=False)] for name, mask in self.missing.items()}
-        return {name: list(map(tuple, at.reshape(-1, 2).tolist())) for name, at in changes.items() if len(at)}
+        return {name: list(runs(self.edges, mask)) for name, mask in self.missing.items() if mask.any()}

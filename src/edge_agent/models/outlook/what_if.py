@@ -13,14 +13,15 @@ from edge_agent.learn.card import Card
 from edge_agent.models.load.draw import Draws
 from edge_agent.models.outlook.curve import Curve
 from edge_agent.models.outlook.means import planned
-from edge_agent.table import Floats, Mask, Table
+from edge_agent.table import Table
+from edge_agent.tariff.calendar import in_hours
 from edge_agent.tariff.settings import parse_hours
 
 _CHANGE = re.compile(r"(?P<name>.+)=\s*(?P<value>[-+]?\d+(?:\.\d+)?|on|off)\s*(?:@(?P<hours>.*))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Change:
+class PlanChange:
     """A column of the plan takes a value in these hours of each day."""
 
     name: str
@@ -39,10 +40,6 @@ class Change:
         full = next((draw.full for draw in draws.values() if self.name in draw.sensors), 1)
         return replace(self, value=full) if self.value == np.inf else self
 
-    def holds(self, times: Floats, zone: str) -> Mask:
-        begin, end = self.hours
-        return np.asarray((wall_clock(times, zone) - begin) % DAY < ((end - begin) % DAY or DAY))
-
 
 class Workings(NamedTuple):
     """A running site's curve, with all that `what_if` needs to change it."""
@@ -54,18 +51,19 @@ class Workings(NamedTuple):
     outlook: Callable[[Table], Curve]
 
 
-def what_if(before: Curve, plan: Table | None, changes: Sequence[Change], outlook: Callable[[Table], Curve]) -> Curve:
+def what_if(
+    before: Curve, plan: Table | None, changes: Sequence[PlanChange], outlook: Callable[[Table], Curve]
+) -> Curve:
     """`before`, which `outlook` made from `plan`, with the changes. Steps that they don't touch stay as they were.
 
     A load moves the curve by its draw, from its plan or else from its usual level. Weather needs the new outlook.
     """
     plan = plan or Table(np.empty(0), {})
-    edges = np.append(before.times, before.times[-1] + before.step)
-    minutes = np.arange(edges[0], edges[-1] + 1, MINUTE)
+    minutes = np.arange(before.edges[0], before.edges[-1] + 1, MINUTE)
     columns = {name: planned(plan, name, minutes) for name in (*plan.columns, *(each.name for each in changes))}
     touched = {change.name: np.zeros(len(minutes) - 1, bool) for change in changes}
     for change in changes:
-        held = change.holds(minutes[:-1], before.zone)
+        held = in_hours(wall_clock(minutes[:-1], before.zone), change.hours)
         if not held.any():
             raise UserError(f"The change of {change.name} lies outside the outlook's hours. Make the outlook longer.")
         touched[change.name] |= held & (columns[change.name] != change.value)
