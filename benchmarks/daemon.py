@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -27,7 +27,10 @@ from edge_agent.history.store import History
 from edge_agent.models import kinds
 from edge_agent.simulator.greenhouse import simulate
 from edge_agent.simulator.modbus_server import ModbusServer
+from edge_agent.site import load_site
 from edge_agent.table import Table
+from edge_agent.training.site_models import load_site_models
+from edge_agent.training.store import ModelStore
 from tests.support import command, free_port, program, wait_until
 from tests.support.mosquitto import Mosquitto
 from tests.support.phone import Phone
@@ -35,6 +38,7 @@ from tests.support.phone import Phone
 SECONDS = 40
 STARTS = 5
 MIB = 2**20
+OURS = ("edge-agent", "With every feature")
 DEFAULT = '[models.energy]\ntarget = "power_kw"\n'
 EVERY_FEATURE = """
 [models.tomorrow]
@@ -151,6 +155,18 @@ def resident_mib(process):
     return sum(each.memory_info().rss for each in family(process)) / MIB
 
 
+def largest_child_mib(process, until):
+    sizes = []
+
+    def look():
+        with suppress(psutil.NoSuchProcess):
+            sizes.extend(child.memory_info().rss for child in process.children())
+        return until()
+
+    wait_until(look, timeout=600)
+    return max(sizes) / MIB
+
+
 class Contender(NamedTuple):
     program: Program
     registers: TimedRegisters
@@ -169,7 +185,7 @@ class Contender(NamedTuple):
 
 
 def set_up(stack, folder, broker):
-    """Both of our sites have three weeks of history, and run the models that they trained on it."""
+    """Both of our sites have three weeks of history to train their models on."""
     history = sixteen_sensors(21, 60, (time.time() - 21 * DAY) // 60 * 60)
     sensors = "".join(sensor_section(name, "plc", 1, address) for address, name in enumerate(history.columns))
     hours = (time.time() // DAY - 31) * DAY + HOUR * np.arange(24 * 34)
@@ -208,9 +224,40 @@ def set_up(stack, folder, broker):
         contenders[name] = Contender(
             make(folder / f"site{number}", device.server_address[1], broker.port), device.registers
         )
-    with contenders["edge-agent"].watched(broker), contenders["With every feature"].watched(broker):
-        wait_until(lambda: len(list(folder.glob("*/state/models/*.npz"))) == 2 + 4, timeout=300)
     return contenders
+
+
+def first_training(contender, broker):
+    """The MiB of the child process that trains, and of the daemon once it has taken up and checked the new models."""
+    site_file = Path(contender.program.arguments[-1])
+    names = load_site_models(load_site(site_file)).self_trained
+    stores = [ModelStore(site_file.with_name("state"), name) for name in names]
+    with contender.watched(broker) as (process, arrivals):
+        child = largest_child_mib(process, until=lambda: all(store.version() for store in stores))
+        ticks = len(arrivals)
+        wait_until(lambda: len(arrivals) > ticks + 5 and not process.children())
+        return child, resident_mib(process)
+
+
+def apprise_mib(contender):
+    arguments = command("notify-test", "-c", contender.program.arguments[-1])
+    with psutil.Popen(arguments, stdout=subprocess.DEVNULL) as process:
+        child = largest_child_mib(process, until=lambda: process.poll() is not None)
+    assert process.returncode == 0
+    return child
+
+
+def with_child_processes(trainings, apprise, peers):
+    """Libraries that two processes share count twice."""
+    rows = {}
+    for name, (child, daemon) in trainings.items():
+        rows |= {f"{name}, after a training": daemon, f"{name}, during one": daemon + child}
+    rows["With every feature, while it notifies"] = trainings["With every feature"][1] + apprise
+    print_table(
+        "Resident memory over a day, with child processes",
+        ["", "MiB", *(f"Against {peer}" for peer in peers)],
+        [(name, f"{mib:.3g}", *(f"{mib / peer:.2f}x" for peer in peers.values())) for name, mib in rows.items()],
+    )
 
 
 def start_times(contenders, broker):
@@ -254,7 +301,10 @@ def beside_the_bare_loop(contenders, starts, broker):
 
 
 def beside_the_gateways(contenders, starts, broker):
-    """Each starts once the one before is up. Then they run side by side, and the second minute is the steady state."""
+    """Each starts once the one before is up. Then they run side by side, and the second minute is the steady state.
+
+    Returns the MiB of the two that the memory targets name.
+    """
     with ExitStack() as stack:
         running = {}
         for name, contender in contenders.items():
@@ -282,10 +332,11 @@ def beside_the_gateways(contenders, starts, broker):
         ["", "Memory", "Start", "CPU in the first minute", "In the second", "Target"],
         [
             (f"{ours} / {peer}", *(f"{ratio:.2f}x" for ratio in np.divide(figures[ours], figures[peer])), target)
-            for ours in ("edge-agent", "With every feature")
+            for ours in OURS
             for peer, target in targets.items()
         ],
     )
+    return {peer: figures[peer][0] for peer in ("Bare loop", "Node-RED")}
 
 
 def large_site(folder, broker, buses=10, units=10, per_unit=20, models=50, ticks=15):
@@ -335,9 +386,11 @@ def measure():
     with TemporaryDirectory(dir="/var/tmp") as scratch, Mosquitto(Path(scratch)) as broker:
         with ExitStack() as stack:
             contenders = set_up(stack, Path(scratch), broker)
+            trainings = {name: first_training(contenders[name], broker) for name in OURS}
+            apprise = apprise_mib(contenders["With every feature"])
             starts = start_times(contenders, broker)
             beside_the_bare_loop(contenders, starts, broker)
-            beside_the_gateways(contenders, starts, broker)
+            with_child_processes(trainings, apprise, beside_the_gateways(contenders, starts, broker))
         large_site(Path(scratch, "large"), broker)
 
 
