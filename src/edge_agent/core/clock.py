@@ -2,6 +2,7 @@
 
 import ctypes
 import time
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 _TIME_ERROR = 5  # What ntp_adjtime returns while no time source disciplines the clock.
@@ -58,3 +59,9 @@ class ManualClock:
     def step(self, seconds: float) -> None:
         """Move the wall clock alone, as NTP or a wrong boot time does."""
         self._time += seconds
+
+
+def wait_for_all(waits: Iterable[Callable[[float], bool]], timeout: float) -> bool:
+    """Give each wait the real seconds that are left of the timeout, and say whether all succeeded."""
+    deadline = time.monotonic() + timeout
+    return all(wait(deadline - time.monotonic()) for wait in waits)

@@ -3,12 +3,11 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from functools import partial
-from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
 
-from edge_agent.core.clock import Clock
+from edge_agent.core.clock import Clock, wait_for_all
 from edge_agent.core.errors import UserError
 from edge_agent.history.plans import Version
 from edge_agent.mqtt.connection import Connection, Listener
@@ -87,12 +86,9 @@ class PlanSources:
 
     def wait_heard(self, timeout: float) -> bool:
         """Wait until every MQTT plan has had a message."""
-        deadline, heard = monotonic() + timeout, True
-        for name, plan in self._plans.items():
-            if plan.mqtt:
-                connection = self._connections[plan.mqtt.broker or MAIN_BROKER]
-                heard &= connection.wait(partial(self.has_heard, name), deadline - monotonic())
-        return heard
+        brokers = {name: plan.mqtt.broker or MAIN_BROKER for name, plan in self._plans.items() if plan.mqtt}
+        waits = (partial(self._connections[own].wait, partial(self.has_heard, name)) for name, own in brokers.items())
+        return wait_for_all(waits, timeout)
 
     def problem(self, name: str) -> str | None:
         """Why the source's last word was not taken, or why it has none."""

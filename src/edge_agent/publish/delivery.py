@@ -1,13 +1,12 @@
 """Every output of a site, behind one call per tick."""
 
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
-from edge_agent.core.clock import Clock, SystemClock
+from edge_agent.core.clock import Clock, SystemClock, wait_for_all
 from edge_agent.core.errors import UserError
 from edge_agent.core.payloads import OutputHealth
 from edge_agent.history.recorder import Recorder
@@ -138,13 +137,8 @@ class Delivery:
         return health | ({"notify": self._notifier.health()} if self._notifier else {})
 
     def wait_connected(self, timeout: float) -> bool:
-        return self._wait_for_all([output.connection.wait_connected for output in self._outputs], timeout)
+        return wait_for_all([output.connection.wait_connected for output in self._outputs], timeout)
 
     def flush(self, timeout: float) -> bool:
         """Wait until the last tick has been acknowledged."""
-        return self._wait_for_all([output.flush for output in self._outputs], timeout)
-
-    @staticmethod
-    def _wait_for_all(waits: list[Callable[[float], bool]], timeout: float) -> bool:
-        deadline = time.monotonic() + timeout
-        return all(wait(deadline - time.monotonic()) for wait in waits)
+        return wait_for_all([output.flush for output in self._outputs], timeout)

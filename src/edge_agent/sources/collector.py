@@ -7,7 +7,7 @@ from math import nan
 from time import monotonic
 from typing import TYPE_CHECKING, Self
 
-from edge_agent.core.clock import Clock
+from edge_agent.core.clock import Clock, wait_for_all
 from edge_agent.core.memory import Memory
 from edge_agent.core.payloads import SourceHealth
 from edge_agent.mqtt.settings import BrokerSettings
@@ -109,13 +109,11 @@ class Collector:
         return buses | {name: subscriber.health() for name, subscriber in self._subscribers.items()}
 
     def wait_subscribed(self, timeout: float) -> bool:
-        deadline = monotonic() + timeout
-        return all(each.connection.wait_connected(deadline - monotonic()) for each in self._subscribers.values())
+        return wait_for_all([each.connection.wait_connected for each in self._subscribers.values()], timeout)
 
     def wait_heard(self, timeout: float) -> bool:
         """Wait until every MQTT sensor has had its say."""
-        deadline = monotonic() + timeout
-        return all(each.wait_heard(deadline - monotonic()) for each in self._subscribers.values())
+        return wait_for_all([each.wait_heard for each in self._subscribers.values()], timeout)
 
     def wait_for_messages(self, total: int, timeout: float) -> bool:
         """Wait until this many messages have been taken in on sensors' topics since the start."""
