@@ -58,6 +58,8 @@ class Models:
         in_child: bool,
     ) -> None:
         self.predictors: dict[str, Predictor] = {}
+        self.stale: dict[str, float] = {}
+        """The models that are long past their data, each with the time from which it has been, as of `predict`."""
         self._site = site
         self._site_models = site_models
         self._recorder = recorder
@@ -106,6 +108,7 @@ class Models:
         for name, predictor in self.predictors.items():
             fit = self._fits.get(name, _Fit())
             predictor.is_off = fit.is_off and fit.model == predictor.model.id
+        self.stale = self._stale_at(frame.time)
         return {name: made for name, predictor in self.predictors.items() if (made := predictor.predict(frame))}
 
     def curves(self) -> dict[str, Prediction]:
@@ -155,13 +158,12 @@ class Models:
             for name, own in self._site.models.items()
         }
 
-    def stale(self, now: float) -> dict[str, float]:
-        """The models that are long past their data, each with the time from which it has been."""
+    def stale_alert(self) -> Alert:
+        return stale_alert(self.stale, dict(self._cards()), self._site.zone, clock_trusted=self._clock_trusted)
+
+    def _stale_at(self, now: float) -> dict[str, float]:
         times = {name: stale_from(card, self._schedule.states.get(name)) for name, card in self._cards()}
         return {name: time for name, time in times.items() if time and time <= now and self._clock_trusted}
-
-    def stale_alert(self, now: float) -> Alert:
-        return stale_alert(self.stale(now), dict(self._cards()), self._site.zone, clock_trusted=self._clock_trusted)
 
     def _cards(self) -> list[tuple[str, Card]]:
         return [(name, self.predictors[name].model.card) for name in self._site.models if name in self.predictors]

@@ -75,7 +75,7 @@ class Reasoning:
                 predictions[topic], payloads[topic] = made, self._payload(frame, name, made)
         for name, curve in self.models.curves().items():
             payloads[f"{name}/{messages.CURVE}"] = self._payload(frame, name, curve)
-        others = {"meter_suspect": checked.alert, "model_stale": self.models.stale_alert(frame.time)}
+        others = {"meter_suspect": checked.alert, "model_stale": self.models.stale_alert()}
         payloads |= self.advice.payloads(checked.frame, by_model, self.models.predictors, plans, **others)
         if self._cost:
             payloads["cost"] = self._cost.payload(checked.frame, plans, payloads)
@@ -111,7 +111,7 @@ class Reasoning:
         horizons = predictor.model.card.horizons  # A curve answers for them all.
         if any(map(predictor.is_unreliable, [made.horizon_min] if made.horizon_min in horizons else horizons)):
             flags.append("unreliable")
-        if name in self.models.stale(frame.time):
+        if name in self.models.stale:
             flags.append("stale")
         payload = messages.prediction(made, frame.time, predictor.model.id, flags)
         if because := payload.get("because"):

@@ -69,6 +69,7 @@ class Scoreboard:
         self._waiting: defaultdict[int, list[Waiting]] = defaultdict(list)
         self._stored_to: dict[int, float] = {}
         self.scores: dict[int, LiveScore] = {}
+        self._losing: dict[int, bool] = {}
         self._update_scores()
 
     @property
@@ -108,9 +109,7 @@ class Scoreboard:
 
     def is_losing(self, horizon_min: int) -> bool | None:
         """None until a day's worth of hours has been scored."""
-        if sum(hour.scored > 0 for hour in self._hours(horizon_min)) < HOURS_TO_JUDGE:
-            return None
-        return is_losing(self.scores[horizon_min]["loss"], self.scores[horizon_min]["baseline_loss"])
+        return self._losing.get(horizon_min)
 
     def take_unstored(self) -> list[Waiting]:
         """The waiting predictions that no earlier call gave."""
@@ -150,13 +149,11 @@ class Scoreboard:
             self._present.latest[horizon] = loss
             self.just_scored.append((horizon, loss))
 
-    def _hours(self, horizon_min: int) -> list[_Sums]:
-        return [*self._past.get(horizon_min, ()), self._present.sums.get(horizon_min, _Sums())]
-
     def _update_scores(self) -> None:
-        self.scores = {}
+        self.scores, self._losing = {}, {}
         for horizon, latest in self._present.latest.items():
-            count, *sums = _total(self._hours(horizon))
+            hours = [*self._past.get(horizon, ()), self._present.sums.get(horizon, _Sums())]
+            count, *sums = _total(hours)
             if count:
                 loss, baseline_loss, hits, baseline_hits = (round(float(each) / count, 4) for each in sums)
                 self.scores[horizon] = {
@@ -168,6 +165,8 @@ class Scoreboard:
                     "accuracy": None if latest.hit is None else hits,
                     "baseline_accuracy": None if latest.baseline_hit is None else baseline_hits,
                 }
+                if sum(hour.scored > 0 for hour in hours) >= HOURS_TO_JUDGE:
+                    self._losing[horizon] = is_losing(loss, baseline_loss)
 
 
 def _due(waiting: Waiting) -> float:

@@ -35,8 +35,9 @@ def rises(table: Table, meter: str, draws: Iterable[Draw], rows: Ints) -> tuple[
         if draw.kw == 0:
             continue
         level = draw.shares(table)
-        rest = rest - (draw.kw or 0) * np.nan_to_num(level)
-        terms = np.array([np.nan_to_num(np.abs(np.diff(level, prepend=level[:1]))), np.isnan(level)])
+        rest = rest - (draw.kw or 0) * np.fmax(level, 0)  # fmax turns NaN into 0.
+        terms = np.array([np.zeros(len(level)), np.isnan(level)])
+        terms[0, 1:] = np.fmax(np.abs(level[1:] - level[:-1]), 0)
         moved, missing = window_sums(terms, np.minimum(cuts[0] + 1, cuts[-1]), cuts[-1])
         if draw.kw is None:
             doubt[moved > 0.5] = np.nan
