@@ -32,8 +32,9 @@ class Memory:
         It starts as `kind()`, and does so again if what is stored no longer fits the type.
         """
         if name not in self._kept:
+            stored = self._recall(name)
             try:
-                self._kept[name] = TypeAdapter(kind).validate_python(self._recall(name))
+                self._kept[name] = TypeAdapter(kind).validate_python(stored) if stored else kind()
             except ValidationError:
                 self._kept[name] = kind()
         return cast("T", self._kept[name])
