@@ -215,7 +215,7 @@ def test_a_training_ends_when_its_daemon_is_gone():
 
 @pytest.mark.parametrize(
     ("part", "lost"),
-    [("models.energy.model.EnergyModel._because", "energy/now"), ("advice.faults.DeadSensors.step", "sensor_dead")],
+    [("models.energy.model.EnergyModel._predictions", "energy/now"), ("advice.faults.DeadSensors.step", "sensor_dead")],
 )
 def test_a_failing_model_or_alert_takes_nothing_else_down(running, season, model_file, monkeypatch, part, lost):
     """The tick goes on, says what it can't tell, logs it once, and recovers."""
