@@ -6,18 +6,10 @@ import subprocess
 import threading
 
 import pytest
-import structlog
 
 from edge_agent.site import load_site
 from tests.support import free_port, invoke, program, wait_until
 from tests.support.modbus import words
-
-
-@pytest.fixture(autouse=True)
-def _restore_logging():
-    config = structlog.get_config()
-    yield
-    structlog.configure(**config)
 
 
 @pytest.fixture
