@@ -20,5 +20,6 @@ def seconds_held(times: Floats) -> Floats:
 
 def usual_steps(gaps: Floats, at: Mask | slice = slice(None)) -> Floats:
     """The step around each gap between rows. A median follows a change of step, and is blind to missing rows."""
-    around = sliding_window_view(np.pad(gaps, ROWS_IN_A_STEP // 2, mode="reflect"), ROWS_IN_A_STEP)
-    return np.asarray(np.median(around[at], axis=1))
+    around = sliding_window_view(np.pad(gaps, ROWS_IN_A_STEP // 2, mode="reflect"), ROWS_IN_A_STEP)[at]
+    parts = np.array_split(around, len(around) // 100_000 + 1)  # A median copies all that it is given.
+    return np.concatenate([np.median(part, axis=1) for part in parts])

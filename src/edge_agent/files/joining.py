@@ -140,7 +140,9 @@ def join(parts: Sequence[Part], zone: str, options: ReadOptions, note: Note) -> 
 def _row_times(parts: Sequence[Part], width: int, zone: str, step: float | None) -> Floats:
     # The converted columns of a file are parts of their own, which may all share one array of times.
     distinct = {id(part.table.times): part.table.times for part in parts}
-    times = _Order(_chained([*distinct.values()])).times
+    times = np.concatenate([*distinct.values()])
+    times.sort()  # `np.unique` would make a second copy.
+    times = times[np.append(True, times[1:] != times[:-1])]
     count = (times[-1] - times[0]) / step if step else len(times)
     if count * width > MAX_CELLS:
         raise UserError(
@@ -148,7 +150,7 @@ def _row_times(parts: Sequence[Part], width: int, zone: str, step: float | None)
             "Pass a longer --step, such as 5m, or fewer files."
         )
     if not step:
-        return times
+        return np.asarray(times)
     offset = utc_offset(times[0], zone)
     ends = [part.table.times[-1] + part.lengths[-1] - step for part in parts if part.lengths is not None]
     first, last = np.ceil((np.array([times[0], max([times[-1], *ends])]) + offset) / step)

@@ -7,7 +7,6 @@ the interval reads the mean, whether that row was stored earlier or later.
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +15,8 @@ from edge_agent.history import origins, series
 from edge_agent.history.origins import ROWS, Change
 from edge_agent.history.packing import SLOTS, empty_slots
 from edge_agent.table import Floats, Mask, Table, values_during
+
+_INTERVALS_AT_ONCE = 100_000
 
 
 @dataclass
@@ -58,21 +59,33 @@ class Offer:
     """The means as release 0.1.0 stored them: one interval late."""
 
 
-class _Means(NamedTuple):
-    starts: Floats
-    ends: Floats
-    late_ends: Floats
-    """How long release 0.1.0 held each one, from its end on."""
-    values: Floats
+class _Means:
+    """A column that the table has as the means of intervals."""
 
-    @classmethod
-    def of(cls, table: Table, name: str) -> Self:
-        """The intervals in which the table has a row with a value."""
-        starts, ends = table.intervals[name]
-        rows = table.times.searchsorted(starts).clip(max=len(table) - 1)
-        times, values = table.times[rows], table.columns[name][rows]
+    def __init__(self, table: Table, name: str) -> None:
+        self._times, self._values = table.times, table.columns[name]
+        self._starts, self._ends = table.intervals[name]
+        self._held = float(np.median(self._ends - self._starts))
+        """How long release 0.1.0 held each mean, from its end on."""
+
+    def days(self) -> Iterator[Floats]:
+        for first in range(0, len(self._starts), _INTERVALS_AT_ONCE):
+            _, ends, _ = self._filled(slice(first, first + _INTERVALS_AT_ONCE))
+            yield np.unique((np.append(ends, ends + self._held) - 1) // DAY)
+
+    def at(self, minutes: Floats) -> tuple[Floats, Floats]:
+        """The means at those minutes, and the same as release 0.1.0 stored them."""
+        first, last = self._ends.searchsorted(minutes[0] - self._held), self._starts.searchsorted(minutes[-1], "right")
+        starts, ends, values = self._filled(slice(first, last))
+        return values_during(minutes, starts, ends, values), values_during(minutes, ends, ends + self._held, values)
+
+    def _filled(self, intervals: slice) -> tuple[Floats, Floats, Floats]:
+        """The starts, ends and values of those in which the table has a row with a value."""
+        starts, ends = self._starts[intervals], self._ends[intervals]
+        rows = self._times.searchsorted(starts).clip(max=len(self._times) - 1)
+        times, values = self._times[rows], self._values[rows]
         kept = (starts <= times) & (times < ends) & np.isfinite(values)
-        return cls(starts[kept], ends[kept], ends[kept] + np.median(ends - starts), values[kept])
+        return starts[kept], ends[kept], values[kept]
 
 
 def offers_by_day(table: Table) -> Iterator[tuple[int, Mask, dict[str, Offer], float]]:
@@ -81,9 +94,9 @@ def offers_by_day(table: Table) -> Iterator[tuple[int, Mask, dict[str, Offer], f
         return
     step = table.step()
     days = [np.unique(np.ceil(table.times / MINUTE) // SLOTS)]
-    means = {name: _Means.of(table, name) for name in table.columns if name in table.intervals}
+    means = {name: _Means(table, name) for name in table.columns if name in table.intervals}
     for each in means.values():
-        days += [np.unique((ends - 1) // DAY) for ends in (each.ends, each.late_ends)]
+        days += each.days()
     numbers = np.unique(np.concatenate(days)).astype(int).tolist()
     for done, day in enumerate(numbers, 1):
         minutes = (day * SLOTS + np.arange(SLOTS)) * float(MINUTE)
@@ -104,10 +117,9 @@ def offers_by_day(table: Table) -> Iterator[tuple[int, Mask, dict[str, Offer], f
             stamped = ~np.isnan(values)
             offers[name] = offer = Offer(values, stamped, stamped | (reached & np.isfinite(column[latest])))
             if name in means:
-                starts, ends, late_ends, own = means[name]
-                offer.values = series.fill(values, values_during(minutes, starts, ends, own))
+                own, offer.late = means[name].at(minutes)
+                offer.values = series.fill(values, own)
                 offer.covered = ~np.isnan(offer.values)
-                offer.late = values_during(minutes, ends, late_ends, own)
         yield day, rows, offers, done / len(numbers)
 
 
