@@ -16,7 +16,7 @@ from edge_agent.advice.settings import AlertSettings
 from edge_agent.core.errors import UserError, did_you_mean, naming
 from edge_agent.core.settings import Duration, Listen, Section, SitePath, Zone, host_and_port, read_toml, validate
 from edge_agent.core.times import HOUR, MINUTE
-from edge_agent.files.units import plain
+from edge_agent.core.units import plain_unit
 from edge_agent.history.plans import Version
 from edge_agent.history.settings import HistorySettings
 from edge_agent.learn.electrical import is_kw
@@ -124,7 +124,7 @@ class Site(SourceSettings):
             raise UserError(f"loads.{self.tariff.meter}: That is the meter. Name a load after its switch or level.")
         highest = self.tariff.most_allowed if self.tariff else inf
         for name, load in self.loads.items():
-            if plain(unit := self.units.get(name, "")) in _NEVER_A_LEVEL:
+            if plain_unit(unit := self.units.get(name, "")) in _NEVER_A_LEVEL:
                 raise UserError(f"loads.{name}: That sensor is in {unit}. Name a load after its switch or level.")
             if load.kw and load.kw > 10 * highest:
                 raise UserError(f"loads.{name}.kw: {load.kw:g} is over ten times the limit. Give it in kW, not in W.")

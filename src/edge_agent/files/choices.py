@@ -11,7 +11,7 @@ from edge_agent.files.joining import Part
 from edge_agent.files.names import find, rename
 from edge_agent.files.options import Note
 from edge_agent.files.scratch import rewritten
-from edge_agent.files.units import CONVERSIONS, Conversion, conversion_for, conversion_name, plain, unit_in_name
+from edge_agent.files.units import CONVERSIONS, Conversion, conversion_for, conversion_name, unit_in_name
 from edge_agent.table import Table
 
 
@@ -63,7 +63,7 @@ def converted(part: Part, units: Mapping[str, str], note: Note) -> Iterator[Part
     others = {name: values for name, values in table.columns.items() if name not in conversions}
     if not part.stamped_at and any(conversion.energy == "step" for conversion in conversions.values()):
         # The energy that is left unconverted, such as export beside import, is that of the same intervals.
-        names = [name for name in others if plain(table.units.get(name, "")) in ("wh", "kwh")]
+        names = [name for name in others if conversion_name(table.units.get(name, "")) in ("Wh", "kWh")]
         if energies := {name: others.pop(name) for name in names if not is_total(others[name])}:
             yield from_starts(part.with_columns(energies))
     if others:

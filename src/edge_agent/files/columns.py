@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_agent.core.units import same_unit
 from edge_agent.files import scratch
 from edge_agent.files.body import Cells
 from edge_agent.files.numbers import Number, parse_number, proven_marks
 from edge_agent.files.options import Note, counted
 from edge_agent.files.sheets import Sheet
-from edge_agent.files.units import is_unit, plain
+from edge_agent.files.units import is_unit
 from edge_agent.table import Floats, Ints
 
 
@@ -119,7 +120,7 @@ class ColumnReader:
         by_unit = {each.number.unit: each for each in sorted(found, reverse=True) if each.number and each.number.unit}
         units = sorted(by_unit, key=by_unit.__getitem__)
         for unit in units:
-            if plain(unit) != plain(units[0]):
+            if not same_unit(unit, units[0]):
                 first, other = by_unit[units[0]], by_unit[unit]
                 raise self.sheet.error(f"{name!r} mixes units: {first.text!r} and {other.text!r}. Use one.", other.line)
         return units[0] if units else None

@@ -7,10 +7,10 @@ import numpy as np
 
 from edge_agent.core.default_sensors import DEFAULT_SENSORS
 from edge_agent.core.errors import UserError, did_you_mean
+from edge_agent.core.units import same_unit
 from edge_agent.files.names import find
 from edge_agent.files.options import Note, counted
 from edge_agent.files.scratch import rewritten
-from edge_agent.files.site_units import is_same_unit
 from edge_agent.table import Table
 
 Ranges = Mapping[str, tuple[float, float] | None]
@@ -23,11 +23,7 @@ def within_ranges(table: Table, ranges: Ranges | None, note: Note) -> Table:
         bounds = DEFAULT_SENSORS[sensor].range if ranges is None else ranges[sensor]
         if bounds is None or (name := find(sensor, columns)) is None:
             continue
-        if (
-            ranges is None
-            and name in table.units
-            and not is_same_unit(table.units[name], DEFAULT_SENSORS[sensor].unit or "")
-        ):
+        if ranges is None and not same_unit(table.units.get(name), DEFAULT_SENSORS[sensor].unit or ""):
             continue
         values = columns[name][:]
         if not (outside := (values < bounds[0]) | (values > bounds[1])).any():
@@ -52,7 +48,7 @@ def subtracted(table: Table, subtractions: Mapping[str, str], note: Note) -> Tab
         if name == other:
             raise UserError(f"--subtract: {name!r} is on both sides. Write it like import=export.")
         unit, other_unit = table.units.get(name), table.units.get(other)
-        if not is_same_unit(unit or "", other_unit or ""):
+        if not same_unit(unit or "", other_unit or ""):
             raise UserError(
                 f"--subtract: {name!r} is in {unit or 'no stated unit'}, but {other!r} is in "
                 f"{other_unit or 'no stated unit'}. Pass --convert for both."

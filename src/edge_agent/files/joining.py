@@ -10,10 +10,10 @@ import numpy as np
 
 from edge_agent.core.errors import UserError
 from edge_agent.core.times import MINUTE, format_duration, format_time, utc_offset
+from edge_agent.core.units import same_unit
 from edge_agent.files.body import MAX_CELLS
 from edge_agent.files.options import Edge, Note, ReadOptions, counted
 from edge_agent.files.scratch import kept, rewritten
-from edge_agent.files.units import plain
 from edge_agent.table import Floats, Ints, Mask, Table
 
 
@@ -197,7 +197,7 @@ class _Samples:
 def _common_unit(name: str, parts: list[Part]) -> str | None:
     stated = [(part.source, part.table.units[name]) for part in parts if name in part.table.units]
     for source, unit in stated:
-        if plain(unit) != plain(stated[0][1]):
+        if not same_unit(unit, stated[0][1]):
             raise UserError(
                 f"{name!r} is in {stated[0][1]} in {stated[0][0]}, but in {unit} in {source}. "
                 "Pass --convert FILE:COLUMN=UNIT for one of them."

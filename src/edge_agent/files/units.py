@@ -1,11 +1,11 @@
 """Units that files state, and converting columns to the site's: °C, kW and m/s."""
 
 import re
-import unicodedata
 from typing import NamedTuple
 
 from edge_agent.core.errors import UserError
 from edge_agent.core.times import HOUR
+from edge_agent.core.units import plain_unit
 
 
 class Conversion(NamedTuple):
@@ -28,20 +28,14 @@ CONVERSIONS = {
     "mph": Conversion("m/s", 0.44704),
     "knots": Conversion("m/s", 1852 / HOUR),
 }
-_SPELLINGS = {"fahrenheit": "f", "celsius": "c", "wh/step": "wh", "kwh/step": "kwh", "%rh": "%"}
+_CONVERSION_NAMES = {plain_unit(name): name for name in CONVERSIONS} | {"wh/step": "Wh", "kwh/step": "kWh"}
 _KNOWN = re.compile(
     r"[-%‰cfk]|[km]?(?:wh?|va?|varh?|a|pa|bar|l|g|m|s|j|hz)|hpa|pp[mb]|lu?x|ph|ntu|deg|rpm|min|h|mph|knots|\S+/\S+"
 )
 
 
-def plain(unit: str) -> str:
-    """One spelling for each unit."""
-    text = re.sub(r"[°º()\[\]\s]|deg(?=.)", "", unicodedata.normalize("NFKC", unit.replace("º", "")).casefold())
-    return _SPELLINGS.get(text, text)
-
-
 def is_unit(text: str) -> bool:
-    return text == "°" or bool(_KNOWN.fullmatch(plain(text)))
+    return text == "°" or bool(_KNOWN.fullmatch(plain_unit(text)))
 
 
 def unit_in(header: str) -> str | None:
@@ -61,7 +55,7 @@ def unit_in_name(name: str) -> str | None:
 
 def conversion_name(unit: str) -> str | None:
     """The key of `CONVERSIONS` for a unit in any spelling."""
-    return next((name for name in CONVERSIONS if plain(name) == plain(unit)), None)
+    return _CONVERSION_NAMES.get(plain_unit(unit))
 
 
 def conversion_for(unit: str) -> Conversion:

@@ -9,6 +9,7 @@ import numpy as np
 from edge_agent.core.child import Child, ChildError
 from edge_agent.core.errors import UserError, did_you_mean, naming
 from edge_agent.core.times import MINUTE
+from edge_agent.core.units import same_unit
 from edge_agent.history.plans import Version
 from edge_agent.plans.points import series
 from edge_agent.plans.settings import PlanSettings
@@ -65,7 +66,6 @@ def read_file(name: str, plan: PlanSettings, zone: str, unit: str | None) -> Ver
     """`unit` is that of the sensor which the plan foretells."""
     from edge_agent.files.names import match_columns
     from edge_agent.files.reader import ReadOptions, read_tables
-    from edge_agent.files.site_units import is_same_unit
 
     assert plan.file
     _mark(plan.file)
@@ -80,7 +80,7 @@ def read_file(name: str, plan: PlanSettings, zone: str, unit: str | None) -> Ver
                 raise UserError(f"It has no column {column!r}. Set `column`. {did_you_mean(column, table.columns)}")
             (column,) = table.columns
         stated = table.units.get(column, "")
-        is_other = _NOT_PER_KWH.search(stated) or (stated and unit and not is_same_unit(stated, unit))
+        is_other = _NOT_PER_KWH.search(stated) or (stated and unit and not same_unit(stated, unit))
         if is_other and "scale" not in plan.model_fields_set:
             raise UserError(f"{column!r} is in {stated}. Give the plan a `scale` that makes {unit or 'it per kWh'}.")
         return from_column(table, column)

@@ -7,6 +7,7 @@ import zlib
 from typing import Any
 
 from edge_agent.core.tags import Tag
+from edge_agent.core.units import same_unit
 from edge_agent.core.version import VERSION
 from edge_agent.history.recorder import Recorder
 from edge_agent.mqtt.connection import Message
@@ -14,7 +15,6 @@ from edge_agent.mqtt.settings import HomeAssistantSettings
 from edge_agent.publish.messages import PERIODS_UNTIL_STALE
 from edge_agent.publish.tick import Tick
 from edge_agent.site import Site
-from edge_agent.sources.sensor import same_unit
 
 Component = dict[str, Any]
 

@@ -1,7 +1,5 @@
 """The settings of one sensor, and of a device that brings several."""
 
-import re
-import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,6 +9,7 @@ from edge_agent.core.default_sensors import Defaults
 from edge_agent.core.errors import UserError
 from edge_agent.core.settings import Duration, Section, Shorthand
 from edge_agent.core.times import HOUR, MINUTE
+from edge_agent.core.units import same_unit
 from edge_agent.sources.modbus.settings import ModbusPoint, UnitId
 from edge_agent.sources.mqtt.settings import MqttPoint, Topic
 
@@ -120,18 +119,6 @@ class SensorSettings(Section):
         replaced = {"range", "frozen_after"} if changes.like else set()
         keys = {key: getattr(self, key) for key in self.model_fields_set - replaced}
         return self.model_construct(**keys | {key: getattr(changes, key) for key in changes.model_fields_set})
-
-
-def same_unit(first: str | None, second: str | None) -> bool:
-    """Whether two units agree, as far as they are known and however they are spelled."""
-    if first is None or second is None:
-        return True
-    return _plain_unit(first) == _plain_unit(second)
-
-
-def _plain_unit(unit: str) -> str:
-    text = re.sub(r"deg|[°.\s]", "", unicodedata.normalize("NFKC", unit.replace("º", "")).lower())
-    return "%" if re.fullmatch(r"%(rh|hr|rf|rv|ur)|rh%", text) else text  # Relative humidity, in several languages.
 
 
 class DeviceSettings(Section):

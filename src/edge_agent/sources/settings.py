@@ -11,9 +11,10 @@ from pydantic import Field, model_validator
 from edge_agent.core.default_sensors import DEFAULT_SENSORS, Defaults
 from edge_agent.core.errors import UserError, did_you_mean
 from edge_agent.core.settings import Section
+from edge_agent.core.units import same_unit
 from edge_agent.mqtt.settings import BrokerSettings
 from edge_agent.sources.modbus.settings import BusSettings
-from edge_agent.sources.sensor import SOURCE_KEYS, DeviceSettings, SensorName, SensorSettings, same_unit
+from edge_agent.sources.sensor import SOURCE_KEYS, DeviceSettings, SensorName, SensorSettings
 
 MAIN_BROKER = "mqtt"
 """The name that the broker of `[mqtt]` has in `health`."""

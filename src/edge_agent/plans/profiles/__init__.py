@@ -8,8 +8,8 @@ from pydantic import Field
 from edge_agent.core.errors import UserError, did_you_mean
 from edge_agent.core.profiles import read_profile
 from edge_agent.core.settings import Duration, Section, validate
+from edge_agent.core.units import same_unit
 from edge_agent.plans.settings import HttpPlan, PlanSettings
-from edge_agent.sources.sensor import same_unit
 
 _FOLDER = Path(__file__).parent
 

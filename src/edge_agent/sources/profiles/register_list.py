@@ -13,13 +13,14 @@ from typing import Any
 from edge_agent.core.default_sensors import DEFAULT_SENSORS
 from edge_agent.core.errors import UserError
 from edge_agent.core.settings import validate
+from edge_agent.core.units import same_unit
 from edge_agent.files.names import loose
 from edge_agent.files.numbers import parse_number, proven_marks
 from edge_agent.sources.modbus.settings import BIT_TABLES, ModbusPoint
 from edge_agent.sources.profiles.profile import DeviceProfile
 from edge_agent.sources.profiles.register_rows import RegisterRow, read_rows, reference_in, split_address
 from edge_agent.sources.profiles.register_words import is_text, table_of, type_of
-from edge_agent.sources.sensor import DeviceSettings, same_unit
+from edge_agent.sources.sensor import DeviceSettings
 
 _FAULTS_NAMED = 10
 _SCALES = ("multiplier", "factor", "divisor", "decimals", "exponent")
