@@ -299,6 +299,18 @@ def test_peak_imminent_says_what_to_shed_until_it_is_too_late():
     assert ["too late" in alert["detail"] for alert in alerts[9:]] == [False] + [True] * 5 + [False]
 
 
+def test_peak_imminent_outlasts_an_outage_only_within_its_block():
+    """In the next block it can't tell, until the meter is back and over the limit."""
+    watching = advisor()
+    readings = [58.0] * 13 + [None] * 8 + [35.0] * 2 + [58.0] * 2
+    advice = [tick(watching, MONDAY + minute * 60, kw=kw) for minute, kw in enumerate(readings)]
+    alerts = [each.alerts["peak_imminent"] for each in advice]
+
+    assert [alert["state"] for alert in alerts[12:]] == ["active"] * 3 + ["unknown"] * 8 + ["active"] * 2
+    assert advice[-1].demand["projected_kw"] is None
+    assert "Demand is 58 kW, over the limit of 40 kW" in alerts[-1]["detail"]
+
+
 def test_peak_imminent_is_early_for_a_large_load_and_ends_with_shedding():
     """A load that would lose the block within five minutes can't wait."""
     watching = advisor(limit=9)

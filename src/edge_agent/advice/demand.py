@@ -99,7 +99,7 @@ class DemandWatch:
             "method": method,
         }
         unknown = "Too few sound readings from the meter." if frame.clock_trusted else "The clock is not trusted."
-        over = self._describe(projection, shedding) if projection.is_over else None
+        over = self._describe(projection, shedding) if projection.or_present().is_over else None
         alerts = {
             "peak_likely": self._peak_likely(now, projection, chance, over, unknown),
             "peak_imminent": self._peak_imminent(now, projection, over, unknown),
@@ -118,8 +118,7 @@ class DemandWatch:
         """The chance of a peak, and its method. The block in progress outranks the model."""
         if math.isnan(projection.present):
             return None, "projection"
-        # After an outage the block's mean is unknown, and the present demand is all there is to go by.
-        if projection.is_over or (math.isnan(projection.projected) and projection.present > projection.limit):
+        if projection.or_present().is_over:
             return 1.0, "projection"
         if modelled is not None:
             return round(modelled, 4), "model"
@@ -159,10 +158,14 @@ class DemandWatch:
         is_time = (
             self._imminent.since is not None
             or projection.seconds_left - now.period < IMMINENT_NOTICE - 1e-3
-            or projection.seconds_to_loss <= LAST_CALL
+            or projection.or_present().seconds_to_loss <= LAST_CALL
         )
-        is_known = not math.isnan(projection.projected)
-        self._imminent.update(now, (projection.is_over and is_time) if is_known else None)
+        if over or not math.isnan(projection.projected):
+            self._imminent.update(now, bool(over) and is_time)
+        else:
+            # The alert is about one block, so it isn't held into the next.
+            self._imminent.forget_before(now.elapsed - (now.time - self._block.start) - now.period / 2)
+            self._imminent.update(now, None)
         return self._imminent.alert(over or f"A peak was imminent. {unknown}", unknown)
 
     def _describe(self, projection: Projection, shedding: Shedding) -> str:
@@ -172,7 +175,12 @@ class DemandWatch:
             f"The block that ends at {end} is heading for {_kw(projection.projected)}, "
             f"over its limit of {_kw(projection.limit)}."
         )
-        named = shedding.shed or []
+        if math.isnan(projection.projected):
+            heading = (
+                f"Demand is {_kw(projection.present)}, over the limit of {_kw(projection.limit)}, "
+                f"in the block that ends at {end}. Too few readings tell that block's mean."
+            )
+        projection, named = projection.or_present(), shedding.shed or []
         names = ", ".join(load.label + (f" ({_kw(kw)})" if kw else "") for load, kw in named)
         more = projection.to_shed() - sum(kw or 0 for _, kw in named)
         if projection.is_lost:

@@ -111,6 +111,11 @@ class Latch:
         elif side < 0 and lasted >= self._timing.clear_after:
             state.since = None
 
+    def forget_before(self, elapsed: float) -> None:
+        """Evidence from before this moment no longer keeps the alert."""
+        if self._state.known_at < elapsed:
+            self._state.known_at = -np.inf
+
     def alert(self, detail: str, unknown: str) -> Alert:
         """The payload, with `detail` if it is active and `unknown` if it can't tell."""
         if self.since is not None:

@@ -31,6 +31,10 @@ class Projection(NamedTuple):
     def is_over(self) -> bool:
         return round(self.projected - self.limit, 4) > 0
 
+    def or_present(self) -> "Projection":
+        """After an outage the block's mean is unknown, and the present demand is all there is to go by."""
+        return self._replace(projected=self.present) if math.isnan(self.projected) else self
+
     def to_shed(self, reserve: float = 0) -> float:
         """The cut in import that ends the block `reserve` under its limit. Negative if there is room."""
         return round(self.projected + reserve - self.limit, 4) / self.share_left

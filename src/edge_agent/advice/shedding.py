@@ -60,9 +60,7 @@ class Shedder:
     def step(self, now: Moment, block: Projection, loads: Sequence[Load], values: Values) -> Shedding:
         if math.isnan(block.net):
             return Shedding(None, None, {})
-        if math.isnan(block.projected):  # After an outage, the present demand is all there is to go by.
-            block = block._replace(projected=block.present)
-        state = self._state
+        block, state = block.or_present(), self._state
         sheddable = [load for load in loads if load.order is not None and not load.fault.is_stuck]
         running = [Running(load, load.kw(values)) for load in sheddable if load.is_on(values)]
         running = [each for each in running if each.kw is None or each.kw > 0]
