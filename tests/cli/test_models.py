@@ -92,6 +92,16 @@ def test_predict_needs_no_target(model, data, table, tmp_path):
     assert all(row["expected"] for row in rows)
 
 
+def test_predict_asks_for_the_zone_of_a_file_that_changes_its_clock(model, tmp_path):
+    """The model's zone has no daylight saving, so it can't be the logger's."""
+    clocks = ("01:00", "02:00", "02:00", "03:00")
+    file = tmp_path / "local.csv"
+    file.write_text("time,heating_pump\n" + "".join(f"2027-10-31 {clock},1\n" for clock in clocks))
+
+    assert "comes twice" in invoke("predict", model, file).stderr
+    assert invoke("predict", model, file, "--timezone", "Europe/Madrid").exit_code == 0
+
+
 def test_predict_names_absent_inputs(model, table, tmp_path):
     """Some absent inputs get a note, and a file with none of them is refused."""
     some = invoke("predict", model, write(table.select(["radiation"]), tmp_path / "some.csv"))

@@ -137,7 +137,10 @@ def test_a_repeated_hour_needs_its_zone(read):
 
     with pytest.raises(UserError, match=r"2027-10-31 02:00:00 comes twice.*--timezone"):
         read(text)
+    with pytest.raises(UserError, match="comes twice"):
+        read(text, assumed_timezone="+01:00")
     assert len(read(text, timezone="UTC")) == 47
+    assert len(read(text, assumed_timezone="Europe/Madrid")) == 48
 
 
 def test_a_days_total_is_not_midnight(read, notes):

@@ -26,7 +26,7 @@ def read_files(
     from edge_agent.files.names import match_columns
     from edge_agent.files.reader import read_tables
 
-    options = replace(options, timezone=options.timezone or site_zone)
+    options = replace(options, assumed_timezone=site_zone)
     return match_columns(read_tables(paths, options, note, ranges), names)
 
 
@@ -106,7 +106,7 @@ def read_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_reading(**arguments: Any) -> None:
-        options = ReadOptions(**{option.name: arguments.pop(option.name) for option in fields(ReadOptions)})
+        options = ReadOptions(**{option.name: arguments.pop(option.name, None) for option in fields(ReadOptions)})
         command(reading=options, **arguments)
 
     for option in reversed(_OPTIONS):

@@ -26,6 +26,8 @@ def counted(count: int, noun: str) -> str:
 class ReadOptions:
     timezone: str | None = None
     """The clock of stamps without an offset, and the zone of the table."""
+    assumed_timezone: str | None = None
+    """A site's or a model's zone, for use where no `timezone` is given."""
     date_order: str | None = None
     """One of DATE_ORDERS, for dates that don't show theirs."""
     renames: Mapping[str, str] = field(default_factory=dict)

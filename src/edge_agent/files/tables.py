@@ -33,15 +33,15 @@ def as_table(data: "Data", timezone: str | None = None, names: Sequence[str] = (
         from edge_agent.files.reader import read_tables
 
         table = read_tables([Path(path) for path in paths], _read_options(timezone, options), warnings.warn)
-    elif options:
-        raise UserError(f"The option {next(iter(options))} is for files. Data in memory takes only `timezone`.")
+    elif wrong := [name for name in options if name != "assumed_timezone"]:
+        raise UserError(f"The option {wrong[0]} is for files. Data in memory takes only `timezone`.")
     elif isinstance(data, Table):
         _check(data)
         table = replace(data, zone=timezone) if timezone else data
     else:
         from edge_agent.files.dataframes import from_pandas
 
-        table = from_pandas(data, timezone)
+        table = from_pandas(data, timezone or options.get("assumed_timezone"))
     absent = [name for name in names if name not in table.columns]
     return match_columns(table, names) if absent else table
 

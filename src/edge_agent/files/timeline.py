@@ -49,7 +49,7 @@ class Timeline:
                 times[local] = period_starts(days, walls[local] - days, float(self.lengths[0]), self.zone, note)
             elif local.any():
                 if self.zone_is_assumed:
-                    refuse_repeated_hour(walls[_where(local & has_clock)])
+                    refuse_repeated_hour(walls[_where(local & has_clock)], self.zone)
                 times[local] = localise(walls[_where(local)], self.zone, note)
             if not has_clock.all():
                 times[_unplaced_dates(walls, has_clock, note)] = np.nan
@@ -85,18 +85,19 @@ def find_timeline(
     has_clock, offsets = ~np.isnan(stamps.seconds), stamps.offsets
     walls = settle_days(stamps.days, options.date_order or order_in(layout.time_header), error) * DAY
     np.add(walls, stamps.seconds, out=walls, where=has_clock)
+    zone = options.timezone or options.assumed_timezone
     if (unclear := np.isinf(offsets)).any():
-        if not options.timezone:
+        if not zone:
             raise error(int(unclear.argmax()), "doesn't settle its zone. Pass --timezone, such as America/Chicago.")
         offsets[unclear] = np.nan
     if (stated := offset_in(layout.time_header)) is not None:
         offsets[np.isnan(offsets)] = stated
     known = ~np.isnan(offsets)
     rows = _where(known)
-    zone = options.timezone or (zone_of(walls[rows] - offsets[rows], offsets[rows], note) if known.any() else "UTC")
+    zone = zone or (zone_of(walls[rows] - offsets[rows], offsets[rows], note) if known.any() else "UTC")
     is_assumed = not options.timezone and bool(not known.any() or (has_clock & ~known).any())
     if is_assumed:
-        note(f"Stamps without an offset were read as {zone}. Pass --timezone if they are another clock's.")
+        note(f"Times without an offset were read as {zone}. Pass --timezone if they are another clock's.")
     return Timeline(sheet, walls, offsets, stamps.lengths, has_clock, zone, is_assumed)
 
 

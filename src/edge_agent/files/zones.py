@@ -52,23 +52,24 @@ def localise(walls: Floats, zone: str, note: Note) -> Floats:
     return np.asarray(times)
 
 
-def refuse_repeated_hour(walls: Floats) -> None:
+def refuse_repeated_hour(walls: Floats, assumed: str) -> None:
     """Read in a zone that doesn't change, the hour that some zone repeats in autumn would lose half its readings."""
     ordered = np.sort(walls)
     repeated = ordered[1:][np.diff(ordered) == 0]
     if not len(repeated) or len(np.unique(repeated // HOUR)) > len(np.unique(repeated // (300 * DAY))):
         return
-    for zone in _CHANGING_ZONES:
-        before, after = (offsets_at(repeated + shift, zone) for shift in (-DAY, DAY))
-        if (
-            (offsets_at(repeated - before, zone) == before)
-            & (offsets_at(repeated - after, zone) == after)
-            & (before > after)
-        ).all():
-            raise UserError(
-                f"{_shown(repeated[0])} comes twice, as when the clock goes back in autumn. Pass the logger's "
-                f"--timezone, such as {zone}, or --timezone UTC to keep only the later readings."
-            )
+    zone = next((zone for zone in (assumed, *_CHANGING_ZONES) if _come_twice(repeated, zone)), assumed)
+    if zone != assumed:
+        raise UserError(
+            f"{_shown(repeated[0])} comes twice, as when the clock goes back in autumn. Pass the logger's "
+            f"--timezone, such as {zone}, or --timezone={assumed} to keep only the later readings."
+        )
+
+
+def _come_twice(walls: Floats, zone: str) -> bool:
+    before, after = (offsets_at(walls + shift, zone) for shift in (-DAY, DAY))
+    fits_before, fits_after = (offsets_at(walls - offset, zone) == offset for offset in (before, after))
+    return bool((fits_before & fits_after & (before > after)).all())
 
 
 def _around_change(walls: Floats, before: float, after: float, zone: str, note: Note) -> Floats:

@@ -128,7 +128,7 @@ class Model(ABC):
         if isinstance(data, Table):
             return as_table(data)
         card = self.card
-        table = as_table(data, card.trained_zone, card.sensors)
+        table = as_table(data, None, card.sensors, assumed_timezone=card.trained_zone)
         if absent := [name for name in card.inputs if name not in table.columns]:
             if len(absent) == len(card.inputs) and not table.columns.keys() & card.targets:
                 raise UserError(f"None of the model's inputs is a column. It reads {', '.join(card.inputs)}.")
