@@ -9,7 +9,7 @@ from edge_agent.table import Floats, Table
 
 _FAR_ABOVE = 30
 """For what is no load. A sunny day after three dull ones is ten times what the history has seen."""
-_PERCENT = 50
+PERCENT = 50
 """A load that reads this much is in %, and a plan that stays within 1 is not."""
 
 
@@ -22,7 +22,7 @@ def in_other_units(history: Table, coming: Mapping[str, Floats], draws: Draws) -
         had, most = had[had > 0], np.abs(np.nan_to_num(coming[name])).max()
         usual = max(fulls.get(name, 0), had.max(initial=0))
         is_over = usual > 0 and most > usual * (OVER_FULL if name in fulls else _FAR_ABOVE)
-        is_share = name in fulls and 0 < most <= 1 and usual >= _PERCENT and not (had <= 1).sum() > len(had) / 10
+        is_share = name in fulls and 0 < most <= 1 and usual >= PERCENT and not (had <= 1).sum() > len(had) / 10
         if is_over or is_share or (name not in fulls and _is_shifted(coming[name], history.columns[name])):
             found[name] = f"The plan for {name} goes up to {most:g}, but its readings go up to {usual:g}."
     return found

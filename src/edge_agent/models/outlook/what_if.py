@@ -13,6 +13,7 @@ from edge_agent.learn.card import Card
 from edge_agent.models.load.draw import Draws
 from edge_agent.models.outlook.curve import Curve
 from edge_agent.models.outlook.means import planned
+from edge_agent.models.outlook.units import PERCENT
 from edge_agent.table import Table
 from edge_agent.tariff.calendar import in_hours
 from edge_agent.tariff.settings import parse_hours
@@ -32,12 +33,17 @@ class PlanChange:
     def parse(cls, text: str) -> Self:
         """`on` is infinite, until `at_full` is told the full level."""
         if not (match := _CHANGE.fullmatch(text.strip())):
-            raise UserError(f"{text!r} is not a change of plan. Write it like lamps=1@16:00-22:00, or lamps=0.")
+            raise UserError(f"{text!r} is not a change of plan. Write it like lamps=on@16:00-22:00, or lamps=0.")
         value = float({"on": "inf", "off": "0"}.get(match["value"].lower(), match["value"]))
         return cls(match["name"].strip(), value, (0, DAY) if match["hours"] is None else parse_hours(match["hours"]))
 
     def at_full(self, draws: Draws) -> Self:
         full = next((draw.full for draw in draws.values() if self.name in draw.sensors), 1)
+        if 0 < self.value <= 1 and full >= PERCENT:
+            raise UserError(
+                f"{self.name} reads from 0 to {full:g}, so {self.value:g} is almost off. "
+                f"Write {self.name}=on, or give the level in the sensor's unit."
+            )
         return replace(self, value=full) if self.value == np.inf else self
 
 
