@@ -114,6 +114,16 @@ def test_the_step_in_progress_follows_the_meter(site, table):
     assert curve["over_limit"][0] > 0.95
 
 
+def test_a_silent_meter_is_named_as_missing(site, table):
+    """The outlook starts from the latest readings, so without them it is not `good`."""
+    with lock_step(site, table.between(end=FIRST + STEP), FIRST, planned=table) as run:
+        ((time, row),) = run.rows.each_row()
+        messages = run.tick(time, row | {"power_kw": None}).messages
+
+    for topic in "outlook/curve", "outlook/60min":
+        assert (messages[topic]["quality"], messages[topic]["missing"]) == ("degraded", ["power_kw"])
+
+
 def test_it_is_scored_and_stays_out_of_the_outbox(ticks, state):
     with closing(database.open_state(state)) as db:
         stored = {topic for (data,) in db.execute("SELECT data FROM outbox") for topic in outbox._payloads(data)}

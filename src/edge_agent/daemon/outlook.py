@@ -82,13 +82,16 @@ class Outlook:
             raise made.with_traceback(None)
         if not curve:
             return []
+        readings = recent.between(basis.start).column(model.card.targets[0])
         occasion = basis, frame.time // MINUTE
         if not self._shown or self._shown[0] is not curve or self._shown[1] != occasion:
             ahead = curve.between(basis.start, midnight(basis.start, curve.zone, 2))
-            ahead = _with_meter(ahead, recent.between(basis.start).column(model.card.targets[0]), frame.time)
+            ahead = _with_meter(ahead, readings, frame.time)
             tariff = self._site.tariff_of(model.card.targets[0])
             self._shown = curve, occasion, curve_answer(ahead, model.card, tariff, basis.plans)
         self.answer = self._shown[2]
+        if np.isnan(readings[-1]):
+            self.answer = replace(self.answer, missing=[*model.card.targets, *self.answer.missing])
         return basis.model.predictions(curve, recent)
 
     def _step(self, model: Model) -> float:

@@ -50,6 +50,7 @@ class OutlookModel(Model):
         """What a curve says of each horizon that it covers, from the table's last row."""
         (target,), history = self.card.targets, self._joined(recent.between(recent.times[-1] - DAY - HOUR))
         scale = float(np.nanmean(np.abs(self.past.columns[target]))) or 1
+        silent = [target] if np.isnan(recent.column(target)[-1]) else []
         made = []
         for horizon in self.card.horizons:
             due = recent.times[-1:] + horizon * MINUTE
@@ -60,7 +61,7 @@ class OutlookModel(Model):
                     BandPrediction(
                         horizon,
                         Bands(value, low, high).payload(self.card),
-                        missing=[name for name, mask in curve.missing.items() if mask[curve.times <= due][-1]],
+                        missing=silent + [name for name, mask in curve.missing.items() if mask[curve.times <= due][-1]],
                         baseline=BASELINE,
                         baseline_values={target: guess if np.isfinite(guess) else None},
                         scales={target: scale},
