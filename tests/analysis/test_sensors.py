@@ -35,6 +35,13 @@ def test_a_twin_is_redundant_with_its_error_in_its_own_units():
     assert found.estimate([0, 10]) == pytest.approx([20, 50], abs=0.05)
 
 
+def test_a_meter_and_its_load_are_both_kept():
+    """Each predicts the other, but loads and forecasts need the two. A second meter can go."""
+    columns = {"lamps": X, "power_kw": TWIN, "check_meter_kw": TWIN + NOISE[::-1]}
+
+    assert select(columns, keep=["power_kw"]).redundant == {"check_meter_kw": "power_kw"}
+
+
 def test_a_square_works_one_way_only():
     """x stands in for x², but x² doesn't stand in for x."""
     columns = {"square": X**2 + NOISE, "x": X}

@@ -13,6 +13,7 @@ from edge_agent.analysis.stand_ins import StandIn, StandInFitter
 from edge_agent.core.errors import UserError
 from edge_agent.core.progress import Progress, silent, stage
 from edge_agent.core.times import DAY
+from edge_agent.learn.electrical import is_electrical
 from edge_agent.learn.outliers import without_outliers
 from edge_agent.table import Table, Tabular
 
@@ -133,7 +134,10 @@ def _good_stand_ins(table: Table, pairs: list[Pair], error_ratio: float, progres
     fitter = StandInFitter(table)
     if table.times[-1] - table.times[0] < 2.5 * DAY:
         error_ratio /= 3  # Over so short a time, two unrelated slow signals can follow each other by chance.
-    candidates = [way for pair in pairs if pair.dependent for way in ((pair.a, pair.b), (pair.b, pair.a))]
+    # A meter follows its loads, but neither replaces the other: loads and forecasts are learned from the two together.
+    is_meter = {name: is_electrical(name, table.units.get(name)) for name in table.columns}
+    related = [pair for pair in pairs if pair.dependent and is_meter[pair.a] == is_meter[pair.b]]
+    candidates = [way for pair in related for way in ((pair.a, pair.b), (pair.b, pair.a))]
     good = []
     for done, (sensor, stand_in) in enumerate(candidates):
         progress("Trying stand-ins", done / len(candidates))

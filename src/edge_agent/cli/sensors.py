@@ -77,7 +77,7 @@ def _uses(site: "Site") -> tuple[list[str], dict[str, list[str]]]:
     from edge_agent.models import kinds
     from edge_agent.training.store import ModelStore
 
-    needed = list(site.tariff.sensors if site.tariff else ())
+    needed = [*(site.tariff.sensors if site.tariff else ()), *site.loads]
     used_by: dict[str, list[str]] = {}
     for name, recipe in site.models.items():
         trained = ModelStore(site.site.state_dir, name).current
