@@ -50,15 +50,20 @@ def evaluate(
     *,
     test_from: date | str | None = None,
     day: date | str | None = None,
+    limit: float | None = None,
     timezone: str | None = None,
     **settings: Any,
 ) -> "Evaluation":
-    """Train on the earlier days, and score on the later ones beside the baselines."""
+    """Train on the earlier days, and score on the later ones beside the baselines. A `limit` tests the peak warning."""
     from edge_agent.analysis import evaluation
+    from edge_agent.core.settings import validate
     from edge_agent.models import kinds
+    from edge_agent.tariff.settings import TariffSettings
 
     recipe = kinds.make_recipe(target=target, **settings)
-    return evaluation.evaluate(_table(data, timezone, recipe), recipe, test_from, day=day)
+    meter = recipe.required_columns()[0]
+    tariff = None if limit is None else validate(TariffSettings, {"meter": meter, "limit": limit})
+    return evaluation.evaluate(_table(data, timezone, recipe), recipe, test_from, day=day, tariff=tariff)
 
 
 def outlook(
@@ -78,7 +83,8 @@ def outlook(
 ) -> "pd.DataFrame":
     """The demand of each step: `expected`, and `q10` to `q90`. Its `attrs` have each day's total.
 
-    `plan` has the columns that are known in advance, named as in `history`. Rows from `start` on are ignored.
+    `plan` has the columns that are known in advance, named as in `history`.
+    Rows of `history` from `start` on are ignored.
     """
     from edge_agent.analysis.planning import make_outlook
     from edge_agent.core.errors import UserError
@@ -89,7 +95,7 @@ def outlook(
     from edge_agent.tariff.settings import with_options
 
     if isinstance(what_if, Mapping):
-        raise UserError('Give what_if as text, such as "lamps=1@16:00-22:00", or as a list of such texts.')
+        raise UserError('Give what_if as text, such as "lamps=on@16:00-22:00", or as a list of such texts.')
     table = as_table(history, timezone, [target])
     found = make_outlook(
         table,

@@ -118,7 +118,7 @@ def test_a_silent_meter_is_named_as_missing(site, table):
     """The outlook starts from the latest readings, so without them it is not `good`."""
     with lock_step(site, table.between(end=FIRST + STEP), FIRST, planned=table) as run:
         ((time, row),) = run.rows.each_row()
-        messages = run.tick(time, row | {"power_kw": None}).messages
+        messages = run.tick(time, row | {"power_kw": np.nan}).messages
 
     for topic in "outlook/curve", "outlook/60min":
         assert (messages[topic]["quality"], messages[topic]["missing"]) == ("degraded", ["power_kw"])

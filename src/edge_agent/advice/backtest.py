@@ -149,7 +149,11 @@ def backtest(table: Table, tariff: TariffSettings, test_from: float, alerts: Ale
         share, threshold = replay.best_threshold(warning.false_alarms_per_week)
         results[level] = warning, threshold
         name = f"Model at {level:.0%}" if method == "model" else "Projection"
-        plain = f"Meter at {share:.0%} of the limit" if np.isfinite(share) else "No threshold"
+        plain = (
+            f"Meter at {share:.0%} of the limit"
+            if np.isfinite(share)
+            else "Meter: every threshold has more false alarms"
+        )
         rows += [_row(name + " (in use)" * (level == warn_at), warning), _row(plain, threshold)]
     header = ("Warning", "Peaks caught", "Missed", "Median notice, min", "False alarms a week", "Time active")
     notes = (

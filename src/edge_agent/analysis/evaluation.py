@@ -81,10 +81,10 @@ class Evaluation(Tabular):
         for each in self.scores:
             if isinstance(each, outlook.OutlookScores):
                 return pd.DataFrame([asdict(each)]).set_index("target")
-            band = {name: value for name, value in vars(each).items() if name.startswith("band_")}
+            own = {name: value for name, value in vars(each).items() if name.startswith("band_") or name == "rmse"}
             for method, scores in {"model": each.model, **each.baselines}.items():
                 task = {"target": each.target, "horizon_min": each.horizon_min, "method": method}
-                rows.append(task | asdict(scores) | (band if method == "model" else {}))
+                rows.append(task | asdict(scores) | (own if method == "model" else {}))
         return pd.DataFrame(rows).set_index(["target", "horizon_min", "method"])
 
     def to_dict(self) -> dict[str, Any]:

@@ -52,7 +52,7 @@ def _scores(scores: tuple[Score, ...]) -> Listing:
         for s in scores
     ]
     losing = [f"{score.target} {_ahead(score.horizon_min)}" for score in scores if not score.beats_baselines]
-    verdict = "The model beats the baselines."
+    verdict = "The model's loss is below the baselines'. `edge-agent evaluate` is a stricter test."
     if losing:
         verdict = f"The model does not beat the baselines for {', '.join(losing)}. Don't rely on it there."
     return Listing("Scores on later days, held out of a trial training (lower loss is better)", header, rows, [verdict])
