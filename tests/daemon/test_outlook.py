@@ -1,7 +1,6 @@
 """An outlook in the daemon: its curve, its tags and its score."""
 
 import json
-from contextlib import closing
 
 import jsonschema
 import numpy as np
@@ -12,9 +11,9 @@ from edge_agent.cli.json_schemas import schema
 from edge_agent.cli.main import cli
 from edge_agent.core.settings import validate
 from edge_agent.core.times import DAY, HOUR, MINUTE, format_time
-from edge_agent.history import database, outbox
 from edge_agent.history.plans import Version
 from edge_agent.models import kinds
+from edge_agent.publish.delivery import _stored
 from edge_agent.simulator import lit
 from edge_agent.simulator.greenhouse import START
 from edge_agent.simulator.lockstep import lock_step
@@ -124,9 +123,8 @@ def test_a_silent_meter_is_named_as_missing(site, table):
         assert (messages[topic]["quality"], messages[topic]["missing"]) == ("degraded", ["power_kw"])
 
 
-def test_it_is_scored_and_stays_out_of_the_outbox(ticks, state):
-    with closing(database.open_state(state)) as db:
-        stored = {topic for (data,) in db.execute("SELECT data FROM outbox") for topic in outbox._payloads(data)}
+def test_it_is_scored_and_stays_out_of_the_outbox(ticks):
+    stored = {topic for tick in ticks for topic in _stored(dict.fromkeys(tick.messages, b"{}"))}
 
     assert ticks[-1].messages["health"]["models"]["outlook"]["scores"]["60min"]["count"] == 18
     assert stored == {"readings"}
