@@ -72,8 +72,9 @@ def main():
     with TemporaryDirectory() as folder:
         with History(folder) as history:
             history.add(table.between(end=now))
-        with lock_step(validate(Site, SITE), table.between(now), now, Path(folder)) as run:
-            page = run.agent.page = StatusServer(run.agent.site)
+        site = validate(Site, SITE)
+        with lock_step(site, table.between(now), now, Path(folder)) as run:
+            page = run.agent.page = StatusServer(run.agent.site.model_copy(update={"web": site.web}))
             page.start()
             rows = run.rows.each_row()
             run.tick(*next(rows))

@@ -14,7 +14,7 @@ from edge_agent.simulator.devices import Devices
 from edge_agent.simulator.greenhouse import START, crop_weight
 from edge_agent.simulator.lockstep import lock_step
 from edge_agent.simulator.wiring import JsonField, greenhouse_wiring
-from edge_agent.site import Site
+from edge_agent.site import Site, WebSettings
 from edge_agent.table import Table
 from edge_agent.web.server import StatusServer
 
@@ -44,7 +44,8 @@ class _Unplugged:
 @contextmanager
 def held(agent, tick):
     """The address of a page that stays at this tick."""
-    server = StatusServer(agent.site, simulated=True, monotonic=lambda: 0)
+    site = agent.site.model_copy(update={"web": WebSettings(listen="127.0.0.1:0")})  # A replay's site has no page.
+    server = StatusServer(site, simulated=True, monotonic=lambda: 0)
     in_use = {name: each.model for name, each in agent.models.predictors.items()}
     server.update(tick, in_use, agent.plans.current, agent.models.workings())
     server.start()

@@ -14,7 +14,7 @@ from edge_agent.history.store import History
 from edge_agent.models.base import Model
 from edge_agent.plans.timeline import Plans
 from edge_agent.publish.tick import Tick
-from edge_agent.site import Site, WebSettings
+from edge_agent.site import Site
 from edge_agent.tariff.calendar import local_date
 from edge_agent.web import status
 from edge_agent.web.http import STYLED_DOCUMENT, Query, Response, Server
@@ -56,7 +56,8 @@ class StatusServer:
         }
 
     def start(self) -> None:
-        settings = self._site.web or WebSettings()
+        settings = self._site.web
+        assert settings
         try:
             self._server = Server(settings.address, self._respond)
         except OSError as error:
