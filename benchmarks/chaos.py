@@ -1,7 +1,7 @@
-"""A seeded run of the daemon through faults, judged from outside by a subscriber. It exits 1 on any violation.
+"""A seeded run of a full site through faults, judged from outside. It exits 1 on any violation.
 
-The daemon runs in a child process on a fast clock. Every device answers with a value made from the tick's number
-and its own address, so a late, swapped or invented value shows. The full disk is a small tmpfs, which needs root.
+The daemon runs in a child process on a fast clock. Most devices answer with a value made from the tick's number
+and their own address, so a late, swapped or invented value shows. The full disk is a small tmpfs, which needs root.
 """
 
 import argparse
@@ -21,29 +21,22 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
+from benchmarks import chaos_outputs as outputs
+from benchmarks.chaos_site import FIRST_TIME, PERIOD, SENSORS, TAGS, UNITS, ChaosSite, content
 from benchmarks.common import print_table
 from edge_agent.core.times import DAY, HOUR, format_time
-from edge_agent.models import kinds
-from edge_agent.simulator.greenhouse import START, simulate
-from edge_agent.table import Table
 from tests.support import wait_until
 from tests.support.modbus import TRANSPORTS, Device
 from tests.support.mosquitto import Mosquitto
+from tests.support.phone import Phone
 
 PREFIX = "greenhouse/chaos/"
-PERIOD = 60
 PACE = 0.06  # Real seconds a tick.
-TIME_LIMIT = 1500
-UNITS, ADDRESSES = (1, 2), (10, 20, 30)
-SENSORS = [
-    (f"s{bus}_{unit}_{address}", bus, unit, address) for bus in range(3) for unit in UNITS for address in ADDRESSES
-]
+TIME_LIMIT = 1800
+SLOWEST_TICK = 2  # Seconds. A tick that waited for the stalled phone would take Apprise's timeout, which is 4.
+MOST_GROWTH = 2  # MiB.
 GARBAGE = [b"{", b"\xff", b"", b"nan", b"1e999", b'{"n": NaN}', b'{"n": "x"}', b"[" * 5000, b"7" * 1_200_000]
 TOPICS = ("readings", "energy/now", "energy/60min")
-
-
-def content(tick, bus, unit, address):
-    return (tick * 7 + bus * 9001 + unit * 1009 + address) % 65536
 
 
 class BreakableRelay:
@@ -97,47 +90,57 @@ class BreakableRelay:
 
 
 class Run:
-    def __init__(self, folder, broker, devices, seed):
-        self.folder, self.broker, self.devices = folder, broker, devices
+    def __init__(self, folder, broker, devices, phone, seed):
+        self.folder, self.broker, self.devices, self.phone = folder, broker, devices, phone
         self.random = random.Random(seed)
         self.link = BreakableRelay(broker.port)
-        self.time, self.times = START, {}  # The number of each tick, by its stamp.
-        self.faults, self.memory, self.before_kill = Counter(), [], set()
-        self.dropped, self.health = 0, None
+        self.site = ChaosSite(folder, self.link.port, devices, phone)
+        self.time, self.times = FIRST_TIME, {}  # The number of each tick, by its stamp.
+        self.clock_error = 0
+        self.faults, self.memory = Counter(), []
+        self.told = []  # Each tick's messages as the daemon printed them; None if a kill came first.
+        self.killed = {}  # By the number of the tick that a kill hit, the notifications just before it.
+        self.heard = []  # How many notifications had come before each tick.
         self.live = []  # Each live message's stamp, with the number of the tick in progress when it arrived.
+        self.registers = Counter()  # The reads between ticks, by what was found.
         self.subscribers = []
         self.deadline = time.monotonic() + TIME_LIMIT
-        self.write_site()
         self.subscribe()
         self.start_daemon()
-
-    def write_site(self):
-        season = simulate(10, step=900)
-        columns = dict(
-            zip(["power_kw", *(name for name, *_ in SENSORS[:14])], reversed(season.columns.values()), strict=True)
-        )
-        recipe = kinds.make_recipe(target="power_kw", horizons=[0, 60])
-        kinds.train(Table(season.times, columns), recipe).save(self.folder / "energy.npz")
-        text = f'[site]\nname = "chaos"\n[mqtt]\nurl = "mqtt://127.0.0.1:{self.link.port}"\nbacklog_rate = 1000\n'
-        for bus, device in enumerate(self.devices):
-            text += f'[buses.b{bus}]\nurl = "{device.url}"\ntimeout = "100ms"\n'
-        for name, bus, unit, address in SENSORS:
-            place = f'bus = "b{bus}", unit = {unit}, table = "input", address = {address}'
-            text += f'[sensors.{name}]\nmodbus = {{ {place}, type = "uint16" }}\n'
-        text += '[sensors.counter]\nmqtt = { topic = "counter", path = "n" }\nmax_age = "3m"\n'
-        (self.folder / "site.toml").write_text(text + '[models.energy]\nfile = "energy.npz"\n')
+        self.visitors = outputs.Visitors(self.site, self.told)
 
     def subscribe(self):
         self.subscribers.append(self.broker.subscribe(PREFIX + "#"))
         self.seen = 0
 
     def start_daemon(self):
-        arguments = [sys.executable, "-m", "benchmarks.chaos_daemon", self.folder / "site.toml", str(self.time)]
+        arguments = [sys.executable, "-m", "benchmarks.chaos_daemon", self.site.path, str(self.time)]
         with (self.folder / "log").open("a") as log:
             self.daemon = psutil.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True)
+        self.memory.clear()
+        self.ask("wait 0")
+        self.check_registers([])
 
     def tell(self, order):
         print(order, file=self.daemon.stdin, flush=True)
+
+    def answer(self):
+        assert select.select([self.daemon.stdout], [], [], 60)[0], "the daemon hangs"
+        line = self.daemon.stdout.readline()
+        assert line, (self.folder / "log").read_text()[-3000:]
+        return json.loads(line)
+
+    def ask(self, order):
+        self.tell(order)
+        return self.answer()
+
+    def check_registers(self, expected):
+        found = outputs.read_registers(self.site.modbus_port)
+        self.registers["wrong" if found != expected else "right" if found else "refused"] += 1
+
+    def send_plans(self):
+        self.site.write_prices(self.time)
+        self.broker.publish("plan", self.site.lamp_plan(self.time), retain=True)
 
     def begin_tick(self):
         assert time.monotonic() < self.deadline, "out of time"
@@ -145,16 +148,17 @@ class Run:
         self.time += PERIOD
         assert format_time(self.time) not in self.times
         self.times[format_time(self.time)] = number
-        for _, bus, unit, address in SENSORS:
-            self.devices[bus].set(unit, "input", address, [content(number, bus, unit, address)])
+        self.site.serve(number, self.time)
         self.subscribers[-1].publish("counter", json.dumps({"n": number}))
+        self.heard.append(len(self.phone.messages))
         self.tell(f"tick {PERIOD}")
 
     def ticks(self, count):
         for _ in range(count):
             began = time.monotonic()
             self.begin_tick()
-            self.health = json.loads(self.daemon.stdout.readline())
+            self.told.append(tick := self.answer())
+            self.check_registers(outputs.registers_of(tick))
             self.memory.append(self.daemon.memory_info().rss / 2**20)
             time.sleep(max(0, began + PACE - time.monotonic()))
             self.note_arrivals()
@@ -206,15 +210,58 @@ class Run:
         self.begin_tick()
         time.sleep(self.random.uniform(0, 0.02))
         self.daemon.kill()
+        printed = self.daemon.communicate()[0]
+        self.told.append(json.loads(printed) if printed.endswith("\n") else None)
+        self.start_daemon()
+        self.killed[len(self.times) - 1] = self.phone.messages[self.heard[-2] :]
+
+    def restart(self):
         self.daemon.communicate()
-        self.before_kill.add(len(self.times) - 1)
         self.start_daemon()
 
+    def reload(self):
+        """With nothing new, with a new limit, or with a change that starts every output again."""
+        self.site.limit += self.random.choice([0, 0.01])
+        self.site.keepalive += self.random.choice([0, 0, 1])
+        self.site.write()
+        self.ask("reload")
+
+    def skipped_ticks(self):
+        """A register lasts for three periods, also if the wall clock is set back meanwhile."""
+        self.ask(f"wait {2 * PERIOD}")
+        self.check_registers(outputs.registers_of(self.told[-1]))
+        self.ask(f"step {-2 * PERIOD} hand")
+        self.ask(f"wait {PERIOD}")
+        self.check_registers([])
+        self.ask(f"step {2 * PERIOD} hand")
+        self.time += 3 * PERIOD
+
+    def stalled_clients(self):
+        with outputs.stalled_clients(self.site):
+            self.a_while()
+
+    def failing_phone(self):
+        """It refuses, or never answers, while an alert begins and another fault strikes."""
+        self.phone.status = 503
+        if self.random.random() < 0.5:
+            self.phone.may_answer.clear()
+        self.devices[1].silent.add(1)
+        self.ticks(8)
+        self.strike(self.random.choice(self.interruptions))
+        self.ticks(2)
+        self.devices[1].silent.clear()
+        self.a_while()
+        self.phone.status = 200
+        self.phone.may_answer.set()
+
     def clock_step(self):
+        """A clock that is years out stays so through other faults, until NTP makes the next step."""
+        source = "ntp" if self.clock_error else "hand"
+        step = -self.clock_error or self.random.choice([PERIOD, -HOUR, 3 * DAY, -730 * DAY, 3650 * DAY])
+        self.clock_error = step if source == "hand" and abs(step) > 3 * DAY else 0
         # The odd second keeps every stamp unique, so that the judge can tell ticks apart.
-        step = self.random.choice([PERIOD, -HOUR, 3 * DAY, -730 * DAY, 3650 * DAY]) + 1
-        self.time += step
-        self.tell(f"step {step}")
+        self.time += step + 1
+        self.ask(f"step {step + 1} {source}")
 
     def full_disk(self, ticks=None):
         filler = self.folder / "state" / "filler"
@@ -229,23 +276,27 @@ class Run:
         self.full_disk(1200)
         self.link.is_up = True
 
-    def play(self, ticks, faults):
-        """Kills come in the first half only, so that one process lives long enough to show a leak."""
-        usual = [self.broker_restart, self.cut_before_puback, self.silent_unit, self.slow_unit]
-        usual += [self.garbage_payloads, self.clock_step, self.full_disk]
-        plan = [self.random.choice([*usual, self.kill_9] if n < faults // 2 else usual) for n in range(faults)]
-        plan[faults // 4] = self.full_disk_in_a_long_outage
-        for fault in plan:
-            self.ticks(self.random.randint(5, 2 * ticks // faults - 10))
-            self.faults[fault.__name__] += 1
-            fault()
-        self.ticks(max(ticks - len(self.times), 50))
-        while self.health["outputs"]["mqtt"]["depth"] > 1:
-            self.ticks(10)
-        self.daemon.communicate()
-        self.dropped = self.health["outputs"]["mqtt"]["dropped"]  # It counts on through restarts.
+    def strike(self, fault):
+        self.faults[fault.__name__] += 1
+        fault()
 
-    def judge(self):
+    def play(self, ticks, faults):
+        """Kills and restarts come in the first half only, so that one process lives long enough to show a leak."""
+        usual = [self.broker_restart, self.cut_before_puback, self.silent_unit, self.slow_unit, self.garbage_payloads]
+        usual += [self.clock_step, self.full_disk, self.skipped_ticks, self.stalled_clients, self.failing_phone]
+        for number in range(faults):
+            self.interruptions = [self.reload, *[self.kill_9, self.kill_9, self.restart] * (number < faults // 2)]
+            self.send_plans()
+            self.ticks(self.random.randint(5, 2 * ticks // faults - 10))
+            fault = self.random.choice(usual + self.interruptions)
+            self.strike(self.full_disk_in_a_long_outage if number == faults // 4 else fault)
+        self.ticks(max(ticks - len(self.times), 50))
+        while (health := self.told[-1]["health"]["outputs"])["mqtt"]["depth"] > 1 or health["notify"]["depth"]:
+            self.ticks(10)
+        self.visitors.stop()
+        self.daemon.communicate()
+
+    def judge_messages(self):
         delivered, wrong, read = defaultdict(set), 0, 0
         for message in (message for subscriber in self.subscribers for message in subscriber.messages):
             topic = message.topic.removeprefix(PREFIX).removeprefix("backlog/")
@@ -261,29 +312,52 @@ class Run:
         lost = {number for number in self.times.values() if len(delivered[number]) < len(TOPICS)}
         numbers = [(self.times[stamp], current) for stamp, current in self.live]
         old = sum(number < current - 1 or number < before for (before, _), (number, current) in pairwise(numbers))
-        since_last_kill = self.memory[max(self.before_kill, default=0) :]
-        halfway, end = since_last_kill[len(since_last_kill) // 2], since_last_kill[-1]
-        unexplained = max(0, len(lost - self.before_kill) - self.dropped)
-        rows = [
-            ("Ticks", len(self.times)),
-            (
-                "Faults",
-                f"{self.faults.total()}: "
-                + ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in self.faults.most_common()),
-            ),
-            ("Values delivered", read),
-            ("Wrong values", wrong),
-            ("Old ticks on a live topic", old),
-            ("Ticks lost to a kill, each the last before it", len(lost & self.before_kill)),
-            ("Other ticks lost", len(lost - self.before_kill)),
-            ("Ticks that `health` counted as dropped", self.dropped),
-            (
-                f"Resident MiB, midway and at the end of the last {len(since_last_kill)} ticks",
-                f"{halfway:.1f}, {end:.1f}",
-            ),
-        ]
-        print_table("Chaos", ["Measure", "Result"], rows)
-        return not (wrong or old or unexplained) and read > len(SENSORS) * len(self.times) / 2 and end - halfway < 2
+        dropped = self.told[-1]["health"]["outputs"]["mqtt"]["dropped"]  # It counts on through restarts.
+        yield "Values delivered", read, read > len(SENSORS) * len(self.times) / 2
+        yield "Wrong values", wrong, not wrong
+        yield "Old ticks on a live topic", old, not old
+        yield "Ticks lost to a kill, each the last before it", len(lost & self.killed.keys()), True
+        yield "Other ticks lost", (others := len(lost - self.killed.keys())), others <= dropped
+        yield "Ticks that `health` counted as dropped", dropped, True
+
+    def judge_registers(self):
+        held = [tick and outputs.registers_of(tick) for tick in self.told]
+        reads = [(numbers, held[max(before - 1, 0) : after + 1]) for before, numbers, after in self.visitors.reads]
+        wrong = self.registers["wrong"] + sum(numbers not in [[], *may] and None not in may for numbers, may in reads)
+        answers = self.registers["right"] + sum(bool(numbers) for numbers, _ in reads)
+        filled = min(sum(each[place] is not None for each in held if each) for place in range(len(TAGS))) / len(held)
+        yield f"Modbus answers, of {len(TAGS)} tags each", answers, answers > len(held)
+        yield "Share of ticks in which the emptiest tag had a value", f"{filled:.0%}", filled > 0.25
+        yield "Reads rightly refused, after a start or three missed ticks", (n := self.registers["refused"]), n > 0
+        yield "Wrong, mixed or old Modbus answers", wrong, not wrong
+
+    def judge_notifications(self):
+        due, lost, extra = outputs.judge_notifications(self.told, self.killed, self.phone.messages)
+        failed = self.phone.tries - len(self.phone.messages)
+        yield "Changes of alerts to notify, and tries that failed", f"{due}, {failed}", due and failed
+        yield "Notifications lost", lost or 0, not lost
+        yield "Notifications repeated or invented", extra or 0, not extra
+
+    def judge_process(self):
+        views = self.visitors.views
+        failed = sum(count for (_, status), count in views.items() if status == 500)
+        is_sound = not failed and all(views[page, 200] for page in outputs.PAGES)
+        yield "Views of the status page, and server errors", f"{views.total()}, {failed}", is_sound
+        logged = [line for line in (self.folder / "log").read_text().splitlines() if "Traceback" in line]
+        yield "Exceptions in the log", f"{len(logged)}: {logged[0]}" if logged else 0, not logged
+        slowest = max(tick["seconds"] for tick in self.told if tick)
+        yield "Slowest tick, seconds", slowest, slowest < SLOWEST_TICK
+        halfway, end = self.memory[len(self.memory) // 2], self.memory[-1]
+        measure = f"Resident MiB, midway and at the end of the last {len(self.memory)} ticks"
+        yield measure, f"{halfway:.1f}, {end:.1f}", end - halfway < MOST_GROWTH
+
+    def judge(self):
+        faults = ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in self.faults.most_common())
+        rows = [("Ticks", len(self.times), True), ("Faults", f"{self.faults.total()}: {faults}", True)]
+        rows += [*self.judge_messages(), *self.judge_registers(), *self.judge_notifications(), *self.judge_process()]
+        shown = [(measure, result if is_met else f"FAILED: {result}") for measure, result, is_met in rows]
+        print_table("Chaos", ["Measure", "Result"], shown)
+        return all(is_met for *_, is_met in rows)
 
 
 def main():
@@ -298,7 +372,8 @@ def main():
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "tmpfs", folder / "state"], check=True)
         stack.callback(subprocess.run, ["umount", "--lazy", folder / "state"])
         devices = [stack.enter_context(Device(transport, folder / "tty")) for transport in TRANSPORTS]
-        run = Run(folder, stack.enter_context(Mosquitto(folder)), devices, options.seed)
+        run = Run(folder, stack.enter_context(Mosquitto(folder)), devices, stack.enter_context(Phone()), options.seed)
+        stack.callback(lambda: run.daemon.poll() is None and run.daemon.kill())
         run.play(options.ticks, options.faults)
         sys.exit(not run.judge())
 

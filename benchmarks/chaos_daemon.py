@@ -1,21 +1,37 @@
-"""The daemon of the chaos run. It ticks, or steps its clock, when standard input says so."""
+"""The daemon of the chaos run. It does what each line of standard input says, and answers with a line of JSON."""
 
+import gc
 import json
 import sys
+import time
 
 from edge_agent.core.clock import ManualClock
 from edge_agent.daemon import logs
 from edge_agent.daemon.agent import Agent
 from edge_agent.site import load_site
 
+TOLD = ("readings", "alerts", "demand", "loads", "cost", "health")
+
 logs.configure()
 clock = ManualClock(float(sys.argv[2]), synchronised=False)
 with Agent(load_site(sys.argv[1]), clock) as agent:
     for line in sys.stdin:
-        order, seconds = line.split()
-        if order == "step":
-            clock.step(float(seconds))
-        else:
-            clock.advance(float(seconds))
-            print(json.dumps(agent.tick(clock.time()).messages["health"]), flush=True)
+        answer = None
+        match line.split():
+            case ["tick", seconds]:
+                clock.advance(float(seconds))
+                began = time.monotonic()
+                messages = agent.tick(clock.time()).messages
+                answer = {topic: messages.get(topic) for topic in TOLD} | {"seconds": time.monotonic() - began}
+            case ["wait", seconds]:
+                clock.advance(float(seconds))
+            case ["step", seconds, source]:
+                clock.step(float(seconds))
+                clock.is_synchronised = source == "ntp"
+            case ["reload"]:
+                agent.reload(load_site(sys.argv[1]))
+            case ["count"]:
+                gc.collect()
+                answer = sys.getallocatedblocks()
+        print(json.dumps(answer), flush=True)
     agent.delivery.flush(10)

@@ -1,25 +1,23 @@
 #!/usr/bin/env bash
-# Run the locked arm64 wheels under qemu, and compare their posteriors with this machine's.
-# Needs: mmdebstrap qemu-user-static
+# Run the locked arm64 wheels under qemu, compare their posteriors with this machine's, and run a site on them.
+# Needs: mmdebstrap qemu-user-static mosquitto mosquitto-clients mbpoll curl
 # shellcheck source=deploy/checks/common.sh
 source "$(dirname "$0")/common.sh"
 
 uv=$checkout/.tools/bin/uv
-mmdebstrap --quiet --variant=extract --arch=arm64 --include=python3,libstdc++6 bookworm "$work/root"
-"$uv" export --quiet --project "$checkout" --frozen --no-dev --no-emit-project >"$work/requirements.txt"
+unpack_root --variant=extract --arch=arm64 --include=python3,libstdc++6
+"$uv" export --quiet --project "$checkout" --frozen --no-dev --extra notify --no-emit-project >"$work/requirements.txt"
 "$uv" pip install --quiet --python-platform aarch64-manylinux_2_28 --python-version 3.11 --target "$work/packages" \
     -r "$work/requirements.txt"
-arm_python() {
-    env -i OPENBLAS_NUM_THREADS=1 PYTHONPATH="$work/packages:$checkout/src" \
-        qemu-aarch64-static -L "$work/root" "$work/root/usr/bin/python3.11" "$@"
-}
-[[ $(arm_python -c 'import platform; print(platform.machine())') == aarch64 ]] || fail "not running on arm64"
+arm_python=(env -i OPENBLAS_NUM_THREADS=1 PYTHONPATH="$work/packages:$checkout/src"
+    qemu-aarch64-static -L "$work/root" "$work/root/usr/bin/python3.11")
+[[ $("${arm_python[@]}" -c 'import platform; print(platform.machine())') == aarch64 ]] || fail "not running on arm64"
 
-make_model
+start_site
 cd "$work/site"
 "$agent" predict energy.npz history.csv >here.csv
-arm_python -m edge_agent predict energy.npz history.csv >arm.csv
-arm_python -m edge_agent train history.csv --target power_kw --out arm.npz >/dev/null
+"${arm_python[@]}" -m edge_agent predict energy.npz history.csv >arm.csv
+"${arm_python[@]}" -m edge_agent train history.csv --target power_kw --out arm.npz >/dev/null
 "$agent" predict arm.npz history.csv >arm-trained.csv
 "$checkout/.venv/bin/python" - <<'PYTHON'
 import pandas as pd
@@ -31,3 +29,8 @@ for name, allowed in ("arm.csv", 1e-9), ("arm-trained.csv", 1e-3):
     assert gap <= allowed
 PYTHON
 passed "arm64 predicts and trains as this machine does"
+
+"$agent" import history.csv -c site.toml
+"${arm_python[@]}" -m edge_agent run -c site.toml 2>"$work/log" &
+check_outputs
+passed "the daemon on arm64 publishes predictions, serves registers and the page, and notifies"

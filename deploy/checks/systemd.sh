@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Install, reload, freeze and upgrade the service under a real systemd, in a container.
-# Needs: mmdebstrap systemd-container mosquitto mosquitto-clients
+# Needs: mmdebstrap systemd-container mosquitto mosquitto-clients mbpoll curl
 # shellcheck source=deploy/checks/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -33,18 +33,19 @@ inside /checkout/deploy/install.sh
 passed "a first install runs and ticks, unprivileged"
 
 pid=$(property MainPID)
-cp "$work/site/"{site.toml,energy.npz} "$work/root/etc/edge-agent/"
+cp "$work/site/"* "$work/root/etc/edge-agent/"
+inside runuser -u edge-agent -- edge-agent import /etc/edge-agent/history.csv -c /etc/edge-agent/site.toml
 inside systemctl reload edge-agent
-wait_for predicts
+check_outputs
 [[ $(property MainPID) == "$pid" ]] || fail "the reload restarted the daemon"
-passed "a reload takes up a new site file, and predictions flow"
+passed "a reload takes up a new site file, and MQTT, registers, notifications and the page all work"
 
 inside kill -STOP "$pid"
 has_restarted() { [[ $(property NRestarts) == 1 ]]; }
 wait_for has_restarted
-wait_for predicts
+check_outputs
 inside journalctl -u edge-agent --grep 'Watchdog timeout' >/dev/null || fail "no watchdog in the journal"
-passed "the watchdog restarts a frozen daemon, and predictions resume"
+passed "the watchdog restarts a frozen daemon, and every output resumes"
 
 release() { readlink "$work/root/opt/edge-agent/current"; }
 first=$(release)
@@ -68,13 +69,12 @@ oldest=$(first_row)
 inside /checkout/deploy/install.sh
 [[ $(release) != "$first" && $oldest && $(first_row) == "$oldest" ]] || fail "the upgrade, or the history after it"
 cmp "$work/site/site.toml" "$work/root/etc/edge-agent/site.toml"
-wait_for predicts
-passed "a sound upgrade keeps the site file and the history"
+check_outputs
+passed "a sound upgrade keeps the site file and the history, and no restart repeated the alert"
 
 sed -i 's/^file = .*/target = "power_kw"/' "$work/root/etc/edge-agent/site.toml"
-cp "$work/site/history.csv" "$work/root/etc/edge-agent/"
-inside runuser -u edge-agent -- edge-agent import /etc/edge-agent/history.csv -c /etc/edge-agent/site.toml
 inside systemctl restart edge-agent
 wait_for test -f "$work/root/var/lib/edge-agent/models/energy.npz"
-wait_for predicts
-passed "the site trains its own model inside the unit's sandbox"
+wait_for test -f "$work/root/var/lib/edge-agent/models/tomorrow.npz"
+check_outputs
+passed "the site trains its own models inside the unit's sandbox"
