@@ -14,7 +14,8 @@ RUN /tools/bin/uv sync --quiet --frozen --no-dev --extra notify --no-editable
 FROM ${BASE}
 COPY --from=build /opt/edge-agent /opt/edge-agent
 RUN install -d -o 10001 -g 10001 /site/state
-ENV PATH=/opt/edge-agent/bin:$PATH
+# One heap for all threads, as in deploy/edge-agent.service.
+ENV PATH=/opt/edge-agent/bin:$PATH MALLOC_ARENA_MAX=1
 USER 10001:10001
 WORKDIR /site
 # The only place that it writes, so the root can be read-only. Mount the site file as /site/site.toml.

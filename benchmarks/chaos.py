@@ -6,7 +6,9 @@ and their own address, so a late, swapped or invented value shows. The full disk
 
 import argparse
 import json
+import os
 import random
+import re
 import select
 import socket
 import subprocess
@@ -22,10 +24,10 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from benchmarks import chaos_outputs as outputs
-from benchmarks.chaos_site import FIRST_TIME, PERIOD, SENSORS, TAGS, UNITS, ChaosSite, content
+from benchmarks.chaos_site import ADDRESSES, FIRST_TIME, PERIOD, SENSORS, TAGS, UNITS, ChaosSite
 from benchmarks.common import print_table
 from edge_agent.core.times import DAY, HOUR, format_time
-from tests.support import wait_until
+from tests.support import ROOT, wait_until
 from tests.support.modbus import TRANSPORTS, Device
 from tests.support.mosquitto import Mosquitto
 from tests.support.phone import Phone
@@ -90,14 +92,16 @@ class BreakableRelay:
 
 
 class Run:
-    def __init__(self, folder, broker, devices, phone, seed):
+    def __init__(self, folder, broker, devices, phone, seed, length):
         self.folder, self.broker, self.devices, self.phone = folder, broker, devices, phone
-        self.random = random.Random(seed)
+        self.random, self.length = random.Random(seed), length
         self.link = BreakableRelay(broker.port)
         self.site = ChaosSite(folder, self.link.port, devices, phone)
         self.time, self.times = FIRST_TIME, {}  # The number of each tick, by its stamp.
         self.clock_error = 0
         self.faults, self.memory = Counter(), []
+        self.served = []  # Each tick's true values.
+        self.silences = Counter()  # The long ones, by whether the alert named the unit's sensors.
         self.told = []  # Each tick's messages as the daemon printed them; None if a kill came first.
         self.killed = {}  # By the number of the tick that a kill hit, the notifications just before it.
         self.heard = []  # How many notifications had come before each tick.
@@ -110,13 +114,16 @@ class Run:
         self.visitors = outputs.Visitors(self.site, self.told)
 
     def subscribe(self):
-        self.subscribers.append(self.broker.subscribe(PREFIX + "#"))
+        self.subscribers.append(self.broker.subscribe())
         self.seen = 0
 
     def start_daemon(self):
         arguments = [sys.executable, "-m", "benchmarks.chaos_daemon", self.site.path, str(self.time)]
+        unit = (ROOT / "deploy" / "edge-agent.service").read_text()
+        environment = os.environ | dict(re.findall(r"^Environment=(\w+)=(.*)", unit, re.MULTILINE))
         with (self.folder / "log").open("a") as log:
-            self.daemon = psutil.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True)
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+            self.daemon = psutil.Popen(arguments, env=environment, text=True, **pipes)
         self.memory.clear()
         self.ask("wait 0")
         self.check_registers([])
@@ -148,7 +155,7 @@ class Run:
         self.time += PERIOD
         assert format_time(self.time) not in self.times
         self.times[format_time(self.time)] = number
-        self.site.serve(number, self.time)
+        self.served.append(self.site.serve(number, self.time))
         self.subscribers[-1].publish("counter", json.dumps({"n": number}))
         self.heard.append(len(self.phone.messages))
         self.tell(f"tick {PERIOD}")
@@ -249,6 +256,8 @@ class Run:
         self.ticks(8)
         self.strike(self.random.choice(self.interruptions))
         self.ticks(2)
+        named = self.told[-1]["alerts"]["sensor_dead"].get("sensors", ())
+        self.silences[all(f"s1_1_{address}" in named for address in ADDRESSES)] += 1
         self.devices[1].silent.clear()
         self.a_while()
         self.phone.status = 200
@@ -273,28 +282,34 @@ class Run:
 
     def full_disk_in_a_long_outage(self):
         self.link.cut()
-        self.full_disk(1200)
+        self.full_disk(self.length // 4)
         self.link.is_up = True
 
     def strike(self, fault):
         self.faults[fault.__name__] += 1
         fault()
 
-    def play(self, ticks, faults):
+    def play(self, faults):
         """Kills and restarts come in the first half only, so that one process lives long enough to show a leak."""
         usual = [self.broker_restart, self.cut_before_puback, self.silent_unit, self.slow_unit, self.garbage_payloads]
         usual += [self.clock_step, self.full_disk, self.skipped_ticks, self.stalled_clients, self.failing_phone]
         for number in range(faults):
             self.interruptions = [self.reload, *[self.kill_9, self.kill_9, self.restart] * (number < faults // 2)]
             self.send_plans()
-            self.ticks(self.random.randint(5, 2 * ticks // faults - 10))
+            self.ticks(self.random.randint(5, 2 * self.length // faults - 10))
             fault = self.random.choice(usual + self.interruptions)
             self.strike(self.full_disk_in_a_long_outage if number == faults // 4 else fault)
-        self.ticks(max(ticks - len(self.times), 50))
-        while (health := self.told[-1]["health"]["outputs"])["mqtt"]["depth"] > 1 or health["notify"]["depth"]:
+        self.ticks(max(self.length - len(self.times), 50))
+        # An MQTT output still has the present tick.
+        while any(each["depth"] > (name != "notify") for name, each in self.told[-1]["health"]["outputs"].items()):
             self.ticks(10)
         self.visitors.stop()
         self.daemon.communicate()
+
+    def wrong_values(self, number, values):
+        true = self.served[number]
+        wrong = sum(values[name] is not None and abs(values[name] - true[name]) > 1e-4 for name in true)
+        return wrong + (values["counter"] not in (None, *range(number - 4, number + 2)))
 
     def judge_messages(self):
         delivered, wrong, read = defaultdict(set), 0, 0
@@ -307,8 +322,7 @@ class Run:
                 if topic == "readings":
                     values = payload["values"]
                     read += sum(value is not None for value in values.values())
-                    wrong += sum(values[name] not in (None, content(number, *place)) for name, *place in SENSORS)
-                    wrong += values["counter"] not in (None, *range(number - 4, number + 2))
+                    wrong += self.wrong_values(number, values)
         lost = {number for number in self.times.values() if len(delivered[number]) < len(TOPICS)}
         numbers = [(self.times[stamp], current) for stamp, current in self.live]
         old = sum(number < current - 1 or number < before for (before, _), (number, current) in pairwise(numbers))
@@ -320,20 +334,37 @@ class Run:
         yield "Other ticks lost", (others := len(lost - self.killed.keys())), others <= dropped
         yield "Ticks that `health` counted as dropped", dropped, True
 
+    def judge_sparkplug(self):
+        delivered, wrong, gaps = set(), 0, 0
+        for subscriber in self.subscribers:
+            for stamp, values, is_next in outputs.sparkplug_ticks(subscriber.messages):
+                delivered.add(number := self.times[format_time(stamp)])
+                wrong += self.wrong_values(number, values)
+                gaps += not is_next
+        lost = len(set(self.times.values()) - delivered - self.killed.keys())
+        dropped = self.told[-1]["health"]["outputs"]["sparkplug"]["dropped"]
+        yield "Sparkplug: wrong values, and gaps in `seq`", f"{wrong}, {gaps}", not wrong and not gaps
+        yield "Sparkplug: other ticks lost, and counted as dropped", f"{lost}, {dropped}", lost <= dropped
+
     def judge_registers(self):
         held = [tick and outputs.registers_of(tick) for tick in self.told]
         reads = [(numbers, held[max(before - 1, 0) : after + 1]) for before, numbers, after in self.visitors.reads]
         wrong = self.registers["wrong"] + sum(numbers not in [[], *may] and None not in may for numbers, may in reads)
+        wrong += sum(self.wrong_values(n, tick["readings"]["values"]) for n, tick in enumerate(self.told) if tick)
         answers = self.registers["right"] + sum(bool(numbers) for numbers, _ in reads)
-        filled = min(sum(each[place] is not None for each in held if each) for place in range(len(TAGS))) / len(held)
+        filled = Counter(tag for each in held if each for tag, n in zip(TAGS, each, strict=True) if n is not None)
+        emptiest = min(TAGS, key=filled.__getitem__)
+        share = filled[emptiest] / len(held)
         yield f"Modbus answers, of {len(TAGS)} tags each", answers, answers > len(held)
-        yield "Share of ticks in which the emptiest tag had a value", f"{filled:.0%}", filled > 0.25
+        yield "The emptiest tag, and the share of ticks with a value", f"`{emptiest}`, {share:.0%}", share > 0.25
         yield "Reads rightly refused, after a start or three missed ticks", (n := self.registers["refused"]), n > 0
         yield "Wrong, mixed or old Modbus answers", wrong, not wrong
 
     def judge_notifications(self):
         due, lost, extra = outputs.judge_notifications(self.told, self.killed, self.phone.messages)
         failed = self.phone.tries - len(self.phone.messages)
+        missed = self.silences[False]
+        yield "Long silences of a unit, and those with no alert", f"{self.silences.total()}, {missed}", not missed
         yield "Changes of alerts to notify, and tries that failed", f"{due}, {failed}", due and failed
         yield "Notifications lost", lost or 0, not lost
         yield "Notifications repeated or invented", extra or 0, not extra
@@ -354,7 +385,8 @@ class Run:
     def judge(self):
         faults = ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in self.faults.most_common())
         rows = [("Ticks", len(self.times), True), ("Faults", f"{self.faults.total()}: {faults}", True)]
-        rows += [*self.judge_messages(), *self.judge_registers(), *self.judge_notifications(), *self.judge_process()]
+        rows += [*self.judge_messages(), *self.judge_sparkplug(), *self.judge_registers()]
+        rows += [*self.judge_notifications(), *self.judge_process()]
         shown = [(measure, result if is_met else f"FAILED: {result}") for measure, result, is_met in rows]
         print_table("Chaos", ["Measure", "Result"], shown)
         return all(is_met for *_, is_met in rows)
@@ -372,9 +404,10 @@ def main():
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "tmpfs", folder / "state"], check=True)
         stack.callback(subprocess.run, ["umount", "--lazy", folder / "state"])
         devices = [stack.enter_context(Device(transport, folder / "tty")) for transport in TRANSPORTS]
-        run = Run(folder, stack.enter_context(Mosquitto(folder)), devices, stack.enter_context(Phone()), options.seed)
+        broker, phone = stack.enter_context(Mosquitto(folder)), stack.enter_context(Phone())
+        run = Run(folder, broker, devices, phone, options.seed, options.ticks)
         stack.callback(lambda: run.daemon.poll() is None and run.daemon.kill())
-        run.play(options.ticks, options.faults)
+        run.play(options.faults)
         sys.exit(not run.judge())
 
 

@@ -1,6 +1,5 @@
 """The daemon of the chaos run. It does what each line of standard input says, and answers with a line of JSON."""
 
-import gc
 import json
 import sys
 import time
@@ -30,8 +29,5 @@ with Agent(load_site(sys.argv[1]), clock) as agent:
                 clock.is_synchronised = source == "ntp"
             case ["reload"]:
                 agent.reload(load_site(sys.argv[1]))
-            case ["count"]:
-                gc.collect()
-                answer = sys.getallocatedblocks()
         print(json.dumps(answer), flush=True)
     agent.delivery.flush(10)

@@ -1,9 +1,11 @@
-"""The chaos run's PLC, browser and phone, and what each may be told."""
+"""The chaos run's PLC, browser, Sparkplug host and phone, and what each may be told."""
 
+import json
 import math
 import re
 import socket
 import struct
+import subprocess
 import threading
 import time
 from collections import Counter
@@ -13,6 +15,7 @@ from http.client import HTTPConnection, HTTPException
 
 from benchmarks.chaos_site import TAGS
 from edge_agent.notify.news import TITLES
+from tests.support import ROOT, program
 
 REQUEST = struct.pack(">HHHBBHH", 1, 0, 6, 1, 3, 0, 4 * len(TAGS))
 REFUSAL = struct.pack(">HHHBBB", 1, 0, 3, 1, 0x83, 4)
@@ -92,6 +95,27 @@ def stalled_clients(site):
                     client.sendall([b"", request[:5], request * 20][number % 3])
             time.sleep(0.005)
         yield
+
+
+def sparkplug_decoded(payloads):
+    """By Tahu's decoder."""
+    command = [program("node"), ROOT / "tests" / "interop" / "sparkplug.js"]
+    lines = "".join(f"{payload.hex()}\n" for payload in payloads)
+    printed = subprocess.run(command, input=lines, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return map(json.loads, printed.splitlines())
+
+
+def sparkplug_ticks(messages):
+    """For each message, the stamp and readings that a host then has, and whether its sequence number was the next."""
+    messages = [message for message in messages if re.match(r"spBv1\.0/.*/N(BIRTH|DATA)/", message.topic)]
+    current, due = {}, None
+    for message, payload in zip(messages, sparkplug_decoded(each.payload for each in messages), strict=True):
+        if "/NBIRTH/" in message.topic:
+            current, due = {}, 0
+        known = {} if any(metric.get("isHistorical") for metric in payload["metrics"]) else current
+        known.update((metric["name"].removeprefix("readings/"), metric["value"]) for metric in payload["metrics"])
+        yield known["time"] / 1000, known, payload["seq"] == due
+        due = (payload["seq"] + 1) % 256
 
 
 def _key(text):

@@ -34,10 +34,6 @@ TAGS = {
 """The Modbus server's map, as float64 from address 0 on, and where each tag is in a tick's messages."""
 
 
-def content(tick, bus, unit, address):
-    return (tick * 7 + bus * 9001 + unit * 1009 + address) % 65536
-
-
 class ChaosSite:
     def __init__(self, folder, broker_port, devices, phone):
         self.folder, self.broker_port, self.devices = folder, broker_port, devices
@@ -62,6 +58,8 @@ class ChaosSite:
             alerts = {{ dead_after = "5m" }}
             notify = {{ urls_file = "notify.txt" }}
             web = {{ listen = "127.0.0.1:{self.page_port}" }}
+            sparkplug = {{ group = "farm" }}
+            homeassistant = {{}}
             [mqtt]
             url = "mqtt://127.0.0.1:{self.broker_port}"
             backlog_rate = 1000
@@ -95,11 +93,15 @@ class ChaosSite:
         self.path.write_text(text)
 
     def serve(self, tick, time):
-        for _, bus, unit, address in SENSORS:
-            self.devices[bus].set(unit, "input", address, [content(tick, bus, unit, address)])
+        """Returns each sensor's true value."""
         row = int(time - START) // PERIOD % len(self.season)
+        values = {name: self.season.columns[name][row] for name in METERED}
         for name, address in METERED.items():
-            self.devices[0].set(1, "input", address, words("f", self.season.columns[name][row]))
+            self.devices[0].set(1, "input", address, words("f", values[name]))
+        for name, bus, unit, address in SENSORS:
+            values[name] = (tick * 7 + bus * 9001 + unit * 1009 + address) % 65536
+            self.devices[bus].set(unit, "input", address, [values[name]])
+        return values
 
     def write_prices(self, now):
         with (self.folder / "prices.new").open("w") as stream:

@@ -18,6 +18,7 @@ from homeassistant.util import dt
 
 COUNTER, MAINS, DEAD = "sensor.north_counter", "sensor.north_mains", "binary_sensor.north_sensor_dead"
 LAMPS_KWH, LAMPS_KW = "sensor.north_lamps_energy", "sensor.north_lamps_power"
+BOUGHT, COST = "sensor.north_energy_bought_today", "sensor.north_cost_today"
 
 
 async def start(folder, port):
@@ -63,17 +64,21 @@ async def live(hass):
     await state_of(hass, LAMPS_KWH, "unknown")
     assert (await state_of(hass, "binary_sensor.north_switch_off_lamps", "unknown")).state == "on"
     assert (await state_of(hass, "binary_sensor.north_lamps_may_run", "unknown")).state == "off"
+    await state_of(hass, BOUGHT, "unknown")
+    assert (await state_of(hass, COST, "unknown")).attributes["device_class"] == "monetary"
+    assert float((await state_of(hass, "sensor.north_cost_expected_tomorrow", "unknown")).state) > 0
     # What the Energy dashboard offers as a source, and then its own check of the chosen one.
     offered = await statistics.async_list_statistic_ids(hass, statistic_type="sum")
     classes = {each["statistic_id"]: each["unit_class"] for each in offered}
-    assert classes == {COUNTER: "energy", LAMPS_KWH: "energy"}, offered
-    source = data.GRID_SOURCE_SCHEMA({"type": "grid", "stat_energy_from": COUNTER})
+    assert classes.items() >= {COUNTER: "energy", LAMPS_KWH: "energy", BOUGHT: "energy", COST: None}.items(), offered
+    counted = data.GRID_SOURCE_SCHEMA({"type": "grid", "stat_energy_from": COUNTER})
+    priced = data.GRID_SOURCE_SCHEMA({"type": "grid", "stat_energy_from": BOUGHT, "stat_cost": COST})
     device = data.DEVICE_CONSUMPTION_SCHEMA({"stat_consumption": LAMPS_KWH, "stat_rate": LAMPS_KW})
     manager = await data.async_get_manager(hass)
-    await manager.async_update({"energy_sources": [source], "device_consumption": [device]})
+    await manager.async_update({"energy_sources": [counted, priced], "device_consumption": [device]})
     await compile_statistics(hass)
     found = (await validate.async_validate(hass)).as_dict()
-    assert found["energy_sources"] == found["device_consumption"] == [[]], found
+    assert found["energy_sources"] + found["device_consumption"] == [[]] * 3, found
     assert (await state_of(hass, MAINS, "unknown")).attributes["device_class"] == "voltage"
     assert (await state_of(hass, DEAD, "unknown")).state == "off"
 
@@ -88,7 +93,7 @@ async def compile_statistics(hass):
 
 
 async def expired(hass):
-    for entity in COUNTER, DEAD, LAMPS_KWH:
+    for entity in COUNTER, DEAD, LAMPS_KWH, COST:
         assert (await state_of(hass, entity)).state == "unknown"
 
 

@@ -8,6 +8,9 @@ make_root systemd,systemd-sysv,dbus,procps
 mkdir "$work/root/checkout"
 (cd "$checkout" && cp -r pyproject.toml uv.lock README.md src config deploy "$work/root/checkout")
 start_site
+# The container shares this machine's network, where the default port may be a real broker's.
+sed -i "s/127.0.0.1:1883/127.0.0.1:$port/" "$work/root/checkout/src/edge_agent/sources/site.toml"
+grep -q "^url = .*:$port" "$work/root/checkout/src/edge_agent/sources/site.toml" || fail "the first site file's broker"
 
 # Without a systemd on the host, nspawn needs a control group of its own.
 groups=()
