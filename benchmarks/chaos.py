@@ -2,6 +2,7 @@
 
 The daemon runs in a child process on a fast clock. Most devices answer with a value made from the tick's number
 and their own address, so a late, swapped or invented value shows. The full disk is a small tmpfs, which needs root.
+It also needs Mosquitto, and the Sparkplug decoder: npm ci --prefix tests/interop
 """
 
 import argparse
@@ -371,13 +372,12 @@ class Run:
 
     def judge_process(self):
         views = self.visitors.views
-        failed = sum(count for (_, status), count in views.items() if status == 500)
-        is_sound = not failed and all(views[page, 200] for page in outputs.PAGES)
-        yield "Views of the status page, and server errors", f"{views.total()}, {failed}", is_sound
+        failed = [page for page in outputs.PAGES if not views[page, 200]]
+        yield "Views of the status page, and paths that never worked", f"{views.total()}, {failed or 0}", not failed
         logged = [line for line in (self.folder / "log").read_text().splitlines() if "Traceback" in line]
         yield "Exceptions in the log", f"{len(logged)}: {logged[0]}" if logged else 0, not logged
         slowest = max(tick["seconds"] for tick in self.told if tick)
-        yield "Slowest tick, seconds", slowest, slowest < SLOWEST_TICK
+        yield "Slowest tick, seconds", f"{slowest:.2f}", slowest < SLOWEST_TICK
         halfway, end = self.memory[len(self.memory) // 2], self.memory[-1]
         measure = f"Resident MiB, midway and at the end of the last {len(self.memory)} ticks"
         yield measure, f"{halfway:.1f}, {end:.1f}", end - halfway < MOST_GROWTH

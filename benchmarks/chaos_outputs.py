@@ -12,6 +12,7 @@ from collections import Counter
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from http.client import HTTPConnection, HTTPException
+from itertools import cycle
 
 from benchmarks.chaos_site import TAGS
 from edge_agent.notify.news import TITLES
@@ -78,8 +79,9 @@ class Visitors:
                 self.reads.append((len(self._ticks), read_registers(self._site.modbus_port), len(self._ticks)))
 
     def _browse(self):
+        pages = cycle(PAGES)
         while not self._is_over.wait(1):
-            page = PAGES[self.views.total() % len(PAGES)]
+            page = next(pages)
             with suppress(OSError, HTTPException):
                 self.views[page, view(self._site.page_port, page)] += 1
 
