@@ -8,16 +8,21 @@ uv=$checkout/.tools/bin/uv
 unpack_root --variant=extract --arch=arm64 --include=python3,libstdc++6
 "$uv" export --quiet --project "$checkout" --frozen --no-dev --extra notify --no-emit-project >"$work/requirements.txt"
 "$uv" pip install --quiet --python-platform aarch64-manylinux_2_28 --python-version 3.11 --target "$work/packages" \
-    -r "$work/requirements.txt"
-arm_python=(env -i OPENBLAS_NUM_THREADS=1 PYTHONPATH="$work/packages:$checkout/src"
-    qemu-aarch64-static -L "$work/root" "$work/root/usr/bin/python3.11")
-[[ $("${arm_python[@]}" -c 'import platform; print(platform.machine())') == aarch64 ]] || fail "not running on arm64"
+    --compile-bytecode -r "$work/requirements.txt"
+# A script that Python takes for its own program, so that the daemon's child processes run under qemu too.
+arm_python=$work/python
+install /dev/stdin "$arm_python" <<SCRIPT
+#!/bin/sh
+exec env -i OPENBLAS_NUM_THREADS=1 PYTHONHOME="$work/root/usr" PYTHONPATH="$work/packages:$checkout/src" \\
+    "$(command -v qemu-aarch64-static)" -L "$work/root" -0 "$arm_python" "$work/root/usr/bin/python3.11" "\$@"
+SCRIPT
+[[ $("$arm_python" -c 'import platform; print(platform.machine())') == aarch64 ]] || fail "not running on arm64"
 
 start_site
 cd "$work/site"
 "$agent" predict energy.npz history.csv >here.csv
-"${arm_python[@]}" -m edge_agent predict energy.npz history.csv >arm.csv
-"${arm_python[@]}" -m edge_agent train history.csv --target power_kw --out arm.npz >/dev/null
+"$arm_python" -m edge_agent predict energy.npz history.csv >arm.csv
+"$arm_python" -m edge_agent train history.csv --target power_kw --out arm.npz >/dev/null
 "$agent" predict arm.npz history.csv >arm-trained.csv
 "$checkout/.venv/bin/python" - <<'PYTHON'
 import pandas as pd
@@ -31,6 +36,6 @@ PYTHON
 passed "arm64 predicts and trains as this machine does"
 
 "$agent" import history.csv -c site.toml
-"${arm_python[@]}" -m edge_agent run -c site.toml 2>"$work/log" &
+"$arm_python" -m edge_agent run -c site.toml 2>"$work/log" &
 check_outputs
 passed "the daemon on arm64 publishes predictions, serves registers and the page, and notifies"

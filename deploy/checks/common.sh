@@ -16,6 +16,7 @@ trap clean_up EXIT
 passed() { echo "ok: $*"; }
 
 fail() {
+    [[ ! -f $work/log ]] || tail -n 20 "$work/log" >&2
     echo "FAILED: $*" >&2
     exit 1
 }

@@ -55,7 +55,7 @@ currency = "EUR"
 
 [homeassistant]
 TOML
-"$agent" run -c "$work/site/site.toml" 2>"$work/daemon.log" &
+"$agent" run -c "$work/site/site.toml" 2>"$work/log" &
 daemon=$!
 while sleep 1; do mosquitto_pub -h 127.0.0.1 -p "$port" -t meter -m "$meter"; done &
 
