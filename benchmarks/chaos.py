@@ -37,7 +37,8 @@ PREFIX = "greenhouse/chaos/"
 PACE = 0.06  # Real seconds a tick.
 TIME_LIMIT = 1800
 SLOWEST_TICK = 2  # Seconds. A tick that waited for the stalled phone would take Apprise's timeout, which is 4.
-MOST_GROWTH = 2  # MiB.
+MOST_GROWTH = 2  # MiB, or open files.
+MEASURE_EVERY = 20  # Ticks.
 GARBAGE = [b"{", b"\xff", b"", b"nan", b"1e999", b'{"n": NaN}', b'{"n": "x"}', b"[" * 5000, b"7" * 1_200_000]
 TOPICS = ("readings", "energy/now", "energy/60min")
 
@@ -100,7 +101,8 @@ class Run:
         self.site = ChaosSite(folder, self.link.port, devices, phone)
         self.time, self.times = FIRST_TIME, {}  # The number of each tick, by its stamp.
         self.clock_error = 0
-        self.faults, self.memory = Counter(), []
+        self.faults, self.most_memory = Counter(), 0
+        self.held = []  # The present process's MiB and open files.
         self.served = []  # Each tick's true values.
         self.silences = Counter()  # The long ones, by whether the alert named the unit's sensors.
         self.told = []  # Each tick's messages as the daemon printed them; None if a kill came first.
@@ -125,7 +127,7 @@ class Run:
         with (self.folder / "log").open("a") as log:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
             self.daemon = psutil.Popen(arguments, env=environment, text=True, **pipes)
-        self.memory.clear()
+        self.held.clear()
         self.ask("wait 0")
         self.check_registers([])
 
@@ -167,9 +169,16 @@ class Run:
             self.begin_tick()
             self.told.append(tick := self.answer())
             self.check_registers(outputs.registers_of(tick))
-            self.memory.append(self.daemon.memory_info().rss / 2**20)
+            self.measure()
             time.sleep(max(0, began + PACE - time.monotonic()))
             self.note_arrivals()
+
+    def measure(self):
+        """glibc keeps up to 20 MiB of freed memory, which would hide a leak or look like one. So that goes first."""
+        self.most_memory = max(self.most_memory, self.daemon.memory_info().rss / 2**20)
+        if len(self.times) % MEASURE_EVERY == 0:
+            self.ask("release")
+            self.held.append((self.daemon.memory_info().rss / 2**20, self.daemon.num_fds()))
 
     def note_arrivals(self):
         arrived = self.subscribers[-1].messages[self.seen :]
@@ -378,9 +387,12 @@ class Run:
         yield "Exceptions in the log", f"{len(logged)}: {logged[0]}" if logged else 0, not logged
         slowest = max(tick["seconds"] for tick in self.told if tick)
         yield "Slowest tick, seconds", f"{slowest:.2f}", slowest < SLOWEST_TICK
-        halfway, end = self.memory[len(self.memory) // 2], self.memory[-1]
-        measure = f"Resident MiB, midway and at the end of the last {len(self.memory)} ticks"
-        yield measure, f"{halfway:.1f}, {end:.1f}", end - halfway < MOST_GROWTH
+        yield "Most resident MiB", f"{self.most_memory:.0f}", True
+        for name, held in zip(["MiB in use", "Open files"], zip(*self.held, strict=True), strict=True):
+            # The least of a stretch, since a page view or a fault holds more for a moment.
+            halfway, end = (min(part[-len(held) // 6 :]) for part in (held[: len(held) // 2], held))
+            measure = f"{name}, midway and at the end of the last {len(held) * MEASURE_EVERY} ticks"
+            yield measure, f"{halfway:.4g}, {end:.4g}", end - halfway < MOST_GROWTH
 
     def judge(self):
         faults = ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in self.faults.most_common())

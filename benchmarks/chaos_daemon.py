@@ -1,5 +1,7 @@
 """The daemon of the chaos run. It does what each line of standard input says, and answers with a line of JSON."""
 
+import ctypes
+import gc
 import json
 import sys
 import time
@@ -29,5 +31,8 @@ with Agent(load_site(sys.argv[1]), clock) as agent:
                 clock.is_synchronised = source == "ntp"
             case ["reload"]:
                 agent.reload(load_site(sys.argv[1]))
+            case ["release"]:
+                gc.collect()
+                ctypes.CDLL(None).malloc_trim(0)
         print(json.dumps(answer), flush=True)
     agent.delivery.flush(10)
