@@ -113,6 +113,20 @@ def test_a_peak_is_told_in_kw_and_skipped_alerts_are_not(gateway, phone):
     assert "apprise" not in sys.modules
 
 
+def test_a_peak_is_not_over_when_only_its_cause_changes(gateway, phone):
+    """The planned lamps are no longer to blame, but the peak is still likely."""
+    gateway.start(phone.url)
+    peak = {"state": "active", "detail": "The chance is 60%."}
+    for alert in peak | {"because": ["lamps"]}, peak, CLEAR:
+        gateway.tick(peak_likely=alert)
+        gateway.settle()
+
+    assert [body for _, body in phone.messages] == [
+        "A demand peak is likely. The chance is 60%.",
+        "Over: A demand peak is likely. This ended at 17:09 on 15 Jun.",
+    ]
+
+
 def test_an_outage(gateway, phone, capfd, caplog, tmp_path):
     """What was missed comes later as one message, after a restart too. The URL that worked gets no repeat."""
     phone.status = 503

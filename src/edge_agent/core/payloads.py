@@ -1,6 +1,7 @@
 """The shape of everything published. The JSON Schemas and the reference are generated from these types."""
 
-from typing import Literal, NotRequired
+from collections.abc import Mapping
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic needs this one on Python 3.11
 
@@ -368,6 +369,11 @@ class Alerts(TypedDict):
 
 
 ALERT_NAMES = tuple(name for name in Alerts.__annotations__ if name not in ("time", "expires"))
+
+
+def subjects_of(alert: Mapping[str, Any]) -> list[str]:
+    """The sensors or models for which an alert begins and ends one by one."""
+    return [*alert.get("sensors", ()), *alert.get("models", ())]
 
 
 class SourceHealth(TypedDict):

@@ -8,6 +8,7 @@ from typing import Any
 import structlog
 
 from edge_agent.core.memory import Memory, as_json
+from edge_agent.core.payloads import subjects_of
 from edge_agent.core.times import MINUTE, parse_time
 from edge_agent.daemon.scoreboard import Scoreboard, Waiting
 from edge_agent.history import journal
@@ -17,8 +18,6 @@ from edge_agent.publish.messages import horizon_name
 from edge_agent.publish.tick import Tick
 
 log = structlog.get_logger()
-
-_SUBJECT_KEYS = ("sensors", "models", "loads")
 
 
 class Keeper:
@@ -71,7 +70,7 @@ class Keeper:
     def _note_alerts(self, time: float, alerts: Mapping[str, Any], began: Mapping[str, Mapping[str, float]]) -> bool:
         """Returns whether any began or ended."""
         active = {
-            name: [subject for key in _SUBJECT_KEYS for subject in alert.get(key, ())] or [""]
+            name: subjects_of(alert) or [""]
             for name, alert in alerts.items()
             if isinstance(alert, dict) and alert["state"] == "active"
         }

@@ -6,7 +6,7 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from edge_agent.core.payloads import ALERT_NAMES
+from edge_agent.core.payloads import ALERT_NAMES, subjects_of
 from edge_agent.core.tags import Messages
 from edge_agent.core.times import format_clock, parse_time
 
@@ -47,7 +47,7 @@ def news_of(
         if not alert or name in skip or alert["state"] == "unknown":
             continue
         if alert["state"] == "active":
-            after[name] = sorted(each for value in alert.values() if isinstance(value, list) for each in value)
+            after[name] = sorted(subjects_of(alert))
         else:
             after.pop(name, None)
         was, now = set(before.get(name, ())), set(after.get(name, ()))
