@@ -133,13 +133,13 @@ def _news(name, told, alert, stamp):
     """The manual's rules. `told` is what the active alert named, or None. Gives the lines, and the new `told`."""
     if alert["state"] == "unknown":
         return [], told
-    subjects = {each for key in ("sensors", "models", "loads") for each in alert.get(key, ())}
+    subjects = {each for key in ("sensors", "models") for each in alert.get(key, ())}
     named, lines = subjects if alert["state"] == "active" else None, []
     if named is not None and (told is None or named - told):
         lines.append(f"{TITLES[name]}. {alert['detail']}")
     if told is not None and (named is None or told - named):
         which, moment = " ".join(sorted(told - (named or set()))), datetime.fromisoformat(stamp)
-        lines.append(f"Over: {TITLES[name]}. This ended {which and 'for'} {which} on {moment:%-d %b at %H:%M}.")
+        lines.append(f"Over: {TITLES[name]}. This ended {which and 'for'} {which} at {moment:%H:%M on %-d %b}.")
     return [_key(line) for line in lines], named
 
 

@@ -29,7 +29,7 @@ TAGS = {
     "demand/headroom_kw": ("demand", "headroom_kw"),
     "loads/lamps_west/shed": ("loads", "loads", "lamps_west", "shed"),
     "cost/today/cost": ("cost", "today", "cost"),
-    "tomorrow/curve/tomorrow/cost": ("cost", "tomorrow", "cost"),
+    "cost/tomorrow/cost": ("cost", "tomorrow", "cost"),
 }
 """The Modbus server's map, as float64 from address 0 on, and where each tag is in a tick's messages."""
 
