@@ -93,37 +93,39 @@ def one_day(holdout: Holdout, moment: float | None = None) -> OneDay:
 
 def score_intervals(holdout: Holdout) -> list[IntervalScores]:
     model = cast(EnergyModel, holdout.model)
-    target, classes = model.card.targets[0], len(model.edges) + 1
-    real = {horizon: label(holdout.truth(target, horizon), model.edges) for horizon in model.card.horizons}
-    known = {horizon: labels >= 0 for horizon, labels in real.items() if (labels >= 0).any()}
-    present, days = label(holdout.known_test.columns[target], model.edges), holdout.test.days()
+    target = model.card.targets[0]
     demand = holdout.table.columns[target]
-    sane = clip_garbled(demand[np.isfinite(demand)], model.edges)
-    found = []
-    for horizon, rows in known.items():
-        labels, ours = real[horizon][rows], _posteriors(holdout.predictions, horizon, classes)[rows]
-        guesses = model.interval_baselines(horizon, present[rows])
-        guesses = {"commonest": guesses.pop(COMMONEST), **guesses}
-        baselines = {name: metrics.scores(guess, labels) for name, guess in guesses.items()}
-        best = min(baselines, key=lambda name: baselines[name].log_loss)
-        counts = metrics.confusion(labels, ours.argmax(axis=1), classes)
-        ours_rmse, baseline_rmse = _rmses(holdout, horizon, sane.min(), sane.max())
-        found.append(
-            IntervalScores(
-                target,
-                horizon,
-                len(labels),
-                metrics.scores(ours, labels),
-                baselines,
-                log_loss_gain=_range_of_mean(log_losses(guesses[best], labels) - log_losses(ours, labels), days[rows]),
-                calibration=metrics.calibration(ours, labels),
-                confusion=counts.tolist(),
-                intervals=metrics.rates(counts),
-                rmse=ours_rmse,
-                baseline_rmse=baseline_rmse,
-            )
-        )
-    return found
+    low, high = np.quantile(clip_garbled(demand[np.isfinite(demand)], model.edges), [0, 1])
+    due = [horizon for horizon in model.card.horizons if np.isfinite(holdout.truth(target, horizon)).any()]
+    return [_score(holdout, horizon, low, high) for horizon in due]
+
+
+def _score(holdout: Holdout, horizon: int, low: float, high: float) -> IntervalScores:
+    model = cast(EnergyModel, holdout.model)
+    target, classes = model.card.targets[0], len(model.edges) + 1
+    real = label(holdout.truth(target, horizon), model.edges)
+    rows = real >= 0
+    labels, ours = real[rows], _posteriors(holdout.predictions, horizon, classes)[rows]
+    guesses = model.interval_baselines(horizon, label(holdout.known_test.columns[target][rows], model.edges))
+    guesses = {"commonest": guesses.pop(COMMONEST), **guesses}
+    baselines = {name: metrics.scores(guess, labels) for name, guess in guesses.items()}
+    best = min(baselines, key=lambda name: baselines[name].log_loss)
+    gains = log_losses(guesses[best], labels) - log_losses(ours, labels)
+    counts = metrics.confusion(labels, ours.argmax(axis=1), classes)
+    ours_rmse, baseline_rmse = _rmses(holdout, horizon, low, high)
+    return IntervalScores(
+        target,
+        horizon,
+        len(labels),
+        metrics.scores(ours, labels),
+        baselines,
+        log_loss_gain=_range_of_mean(gains, holdout.test.days()[rows]),
+        calibration=metrics.calibration(ours, labels),
+        confusion=counts.tolist(),
+        intervals=metrics.rates(counts),
+        rmse=ours_rmse,
+        baseline_rmse=baseline_rmse,
+    )
 
 
 def log_losses_without(holdout: Holdout, scores: Sequence[IntervalScores]) -> dict[str, list[float]]:

@@ -73,23 +73,29 @@ def train_horizons(
     notes: list[str] = []
     for done, horizon in enumerate(horizons):
         progress(f"Learning {horizon} min ahead" if horizon else "Learning the present", done / len(horizons))
-        known, final = data.ahead(horizon), method
-        if len(known) < MIN_ROWS // 2:
-            raise NotEnoughData(
-                f"Too few readings of {' and '.join(data.targets)} are followed by another {horizon} minutes later. "
-                "Give more data, or choose shorter horizons."
-            )
-        if split := known.split():
-            earlier, later = split
-            if method.most_scored_rows:
-                later = later.take(evenly(len(later), method.most_scored_rows))
-            tried = method.try_out(earlier, later)
-            for target, guess, truth in zip(data.targets, tried.guesses, later.answers.T, strict=True):
-                scores.append(_score(method, later, target, truth, guess, method.baselines(earlier, later, target)))
-            notes += tried.notes
-            final = tried.tuned or method
-        fits[horizon] = final.fit(known)
+        fits[horizon], own_scores, own_notes = _train_horizon(method, data.ahead(horizon))
+        scores += own_scores
+        notes += own_notes
     return Trained(fits, tuple(scores), tuple(notes))
+
+
+def _train_horizon(method: Method[Fitted], data: TrainingSet) -> tuple[Fitted, list[Score], Sequence[str]]:
+    if len(data) < MIN_ROWS // 2:
+        raise NotEnoughData(
+            f"Too few readings of {' and '.join(data.targets)} are followed by another {data.horizon} minutes later. "
+            "Give more data, or choose shorter horizons."
+        )
+    if not (split := data.split()):
+        return method.fit(data), [], ()
+    earlier, later = split
+    if method.most_scored_rows:
+        later = later.take(evenly(len(later), method.most_scored_rows))
+    tried = method.try_out(earlier, later)
+    scores = [
+        _score(method, later, target, truth, guess, method.baselines(earlier, later, target))
+        for target, guess, truth in zip(data.targets, tried.guesses, later.answers.T, strict=True)
+    ]
+    return (tried.tuned or method).fit(data), scores, tried.notes
 
 
 def _score(
