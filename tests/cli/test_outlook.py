@@ -63,6 +63,18 @@ def test_what_if_gives_the_true_change(folder):
     assert difference["over_limit"] == 0
 
 
+@pytest.mark.parametrize(("hours", "span"), [("12:00-13:00", 1), ("12:00-14:00", 2), ("12:10-12:30", 1 / 3)])
+def test_what_if_counts_every_minute_of_a_load_with_no_plan(hours, span):
+    """The outlook starts at half past, so its own hours don't line up with the change."""
+    history = TABLE.select([*LAMP_KW, "power_kw"])
+    asked = {"start": START + 10 * DAY + 1800, "hours": 24, "nameplates": {"heater": 6}}
+    history = replace(history, columns={**history.columns, "heater": 0 * history.times})
+
+    changed = edge_agent.outlook(history, "power_kw", what_if=f"heater=on@{hours}", **asked)
+
+    assert changed.attrs["what_if"]["difference"]["kwh"] == pytest.approx(6 * span, abs=1e-3)
+
+
 def test_what_if_says_what_a_new_peak_adds_to_the_demand_charge(folder, tmp_path):
     """A lamp that is far larger than all else makes the month's peak by itself."""
     sensors = "".join(f'sensors.{name}.mqtt.topic = "{name}"\n' for name in ("power_kw", "new_lamps"))

@@ -119,6 +119,8 @@ def _print_csv(found: "OutlookReport") -> None:
             label, plain, signed = _FIGURES[key]
             before, after = (plain.format(change[side][key]) for side in ("before", "after"))
             note(f"What if: {label}: {signed.format(difference)}, from {before} to {after}.")
+        if len(summary["days"]) > 1:
+            note(f"The change is made on each day, and these figures are for all {len(summary['days'])} days.")
 
 
 def _sentence(day: dict[str, Any]) -> str:

@@ -22,7 +22,11 @@ def ahead(site: Site, workings: Workings, plans: Plans, now: float, query: Query
     card, zone = workings.card, site.zone
     tariff = site.tariff_of(card.targets[0])
     known = {*card.inputs, *workings.plan.columns} & site.all_sensors.keys()
-    loads = {name: draw for name, draw in workings.draws.items() if (draw.kw or 0) > 0 and set(draw.sensors) <= known}
+    loads = {
+        name: draw
+        for name, draw in workings.draws.items()
+        if (draw.kw or 0) > 0 and (draw.is_nameplate or set(draw.sensors) <= known)
+    }
 
     def shown(curve: Curve) -> Curve:
         return curve.between(now - curve.step + 1e-3, midnight(now, zone, 2))

@@ -56,6 +56,8 @@ class Curve:
     """The columns of the plan whose effect the history can't tell, such as a new lamp without a nameplate."""
     wrong_units: Mapping[str, str] = field(default_factory=dict)
     """The columns of the plan that count as missing since they are in another unit, and what shows that."""
+    rates: Mapping[str, float] = field(default_factory=dict)
+    """For each of `loads`, its kW for each unit of its sensor."""
 
     @property
     def edges(self) -> Floats:

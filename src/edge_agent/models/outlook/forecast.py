@@ -84,7 +84,7 @@ def forecast(
     usual = {name: kw * past.usual(name).ravel()[:count] for name, kw in rates.items()}
     unlearned = tuple(name for name in names if name not in rates and past.is_new(name, coming[name]))
     linked = scenarios.link(quantiles, errors, step)
-    return Curve(edges[:count], step, history.zone, linked, lacking, loads, usual, unlearned, wrong_units)
+    return Curve(edges[:count], step, history.zone, linked, lacking, loads, usual, unlearned, wrong_units, rates)
 
 
 def past_before(history: Table, target: str, start: float) -> Table:

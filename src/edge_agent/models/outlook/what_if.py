@@ -66,13 +66,13 @@ def what_if(
     """
     plan = plan or Table(np.empty(0), {})
     minutes = np.arange(before.edges[0], before.edges[-1] + 1, MINUTE)
-    columns = {name: planned(plan, name, minutes) for name in (*plan.columns, *(each.name for each in changes))}
-    touched = {change.name: np.zeros(len(minutes) - 1, bool) for change in changes}
+    as_planned = {name: planned(plan, name, minutes) for name in (*plan.columns, *(each.name for each in changes))}
+    columns, changed_minutes = dict(as_planned), {change.name: np.zeros(len(minutes) - 1, bool) for change in changes}
     for change in changes:
         held = in_hours(wall_clock(minutes[:-1], before.zone), change.hours)
         if not held.any():
             raise UserError(f"The change of {change.name} lies outside the outlook's hours. Make the outlook longer.")
-        touched[change.name] |= held & (columns[change.name] != change.value)
+        changed_minutes[change.name] |= held
         columns[change.name] = np.where(held, change.value, columns[change.name])
     after = outlook(Table(minutes[:-1], columns, before.zone))
     if wrong := [after.wrong_units[change.name] for change in changes if change.name in after.wrong_units]:
@@ -83,12 +83,22 @@ def what_if(
             "If it is a load, give its nameplate."
         )
     expected, is_shift = before.expected, np.ones(len(before.times), bool)
-    for name, mask in touched.items():
-        steps = mask.reshape(len(is_shift), -1).sum(axis=1) > 0
-        was = before.loads.get(name, np.full(len(steps), np.nan))
-        move = after.loads.get(name, np.nan) - np.where(np.isnan(was), after.usual_loads.get(name, np.nan), was)
-        expected = expected + np.where(steps, move, 0)
-        is_shift &= ~(steps & np.isnan(was))
+    for name, changed in changed_minutes.items():
+        # By the minute, since an outlook counts an hour that is only partly planned as having no plan.
+        held = changed.reshape(len(is_shift), -1)
+        old, new = as_planned[name].reshape(held.shape), columns[name].reshape(held.shape)
+        had_plan = ~before.missing.get(name, np.ones(len(is_shift), bool))
+        steps = (held & ((new != old) | ~had_plan[:, None])).any(axis=1)
+        if name in after.rates:
+            was = np.where(
+                had_plan[:, None] & ~np.isnan(old), after.rates[name] * old, after.usual_loads[name][:, None]
+            )
+            expected = expected + np.where(held, after.rates[name] * new - was, 0).mean(axis=1)
+            is_shift &= had_plan | ~steps
+        elif steps.any() and after.missing[name][steps].all():
+            raise UserError(f"{name} has no plan around those hours. Change it for two hours or more.")
+        else:
+            expected, is_shift = np.where(steps, np.nan, expected), is_shift & ~steps
     expected = np.where(np.isnan(expected), after.expected, expected)
     errors = np.where(is_shift, before.scenarios - before.expected, after.scenarios - after.expected)
     return replace(after, scenarios=expected + errors)
