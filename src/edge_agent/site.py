@@ -114,7 +114,10 @@ class Site(SourceSettings):
             self._require_sensors("tariff", self.tariff.sensors)
             if not self.is_in_kw(self.tariff.meter):
                 unit = self.units[self.tariff.meter]
-                raise UserError(f"tariff.meter: {self.tariff.meter!r} is in {unit}. Give it a `scale` that makes kW.")
+                raise UserError(
+                    f"tariff.meter: {self.tariff.meter!r} is in {unit}, and must be in kW. "
+                    "Give a power a `scale`. For a kWh counter, add a sensor with `counter`, and name that one."
+                )
             known = [*self.plans, *self.all_sensors]
             for name in self.tariff.price_plans:
                 if name not in known:

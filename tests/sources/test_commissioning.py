@@ -57,6 +57,24 @@ def test_init_never_overwrites(tmp_path):
     assert (tmp_path / "site.toml").read_text() == "mine"
 
 
+def test_check_and_probe_point_out_likely_mistakes(tcp, site_file):
+    """Cents, W and a mistyped default name are valid, but seldom meant."""
+    tcp.units[1] = {0: 42_000, 1: 42}
+    keys = 'table = "holding", type = "uint16", address = '
+    tariff = '[tariff]\nmeter = "power_kw"\ncurrency = "EUR"\nlimit = {}\nprice = {}\n'
+
+    wrong = site_file(sensors(tcp, power_kw=f"{keys}0", inside_temprature=f"{keys}1") + tariff.format(40_000, 21))
+    checked = invoke("check", "-c", wrong)
+    assert checked.exit_code == 0
+    assert all(hint in checked.stderr for hint in ("write 0.21.", "write 40.", "its name to inside_temperature"))
+
+    for address, is_doubted in (0, True), (1, False):
+        path = site_file(sensors(tcp, power_kw=f"{keys}{address}") + tariff.format(40, 0.21))
+        assert not invoke("check", "-c", path).stderr
+        detail = json.loads(invoke("probe", "-c", path, "--json").stdout)["power_kw"]["detail"]
+        assert ("far over the limit" in (detail or "")) == is_doubted
+
+
 def test_probe_shows_values_words_reasons_and_other_orders(tcp, site_file):
     """A value out of range and a harmless-looking 4e-8 both get the hint."""
     tcp.set(1, "holding", 0, [215, 0xD47A, 0x43E8, 0x3334, 0x4366])

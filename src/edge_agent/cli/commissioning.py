@@ -43,6 +43,7 @@ def probe_command(site_file: Path, wait: str, as_json: bool) -> None:
     """Read every sensor and plan once: its value and raw words, or why not."""
     import structlog
 
+    from edge_agent.analysis.doubts import about_reading
     from edge_agent.cli.plans import plan_listing
     from edge_agent.core.times import parse_duration
     from edge_agent.models.listings import Listing
@@ -53,6 +54,9 @@ def probe_command(site_file: Path, wait: str, as_json: bool) -> None:
     site = load_site(site_file)
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # The findings say all that a log would.
     findings = probe(site, site.mqtt, parse_duration(wait))
+    for name, finding in findings.items():
+        if finding["value"] is not None:
+            finding["detail"] = about_reading(site, name, finding["value"]) or finding["detail"]
     plans = probe_plans(site.all_plans, site, site.mqtt, parse_duration(wait))
     if as_json:
         both = findings | {f"plans.{name}": finding for name, finding in plans.items()}

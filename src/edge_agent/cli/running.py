@@ -24,6 +24,7 @@ def check_command(site_file: Path) -> None:
     """Validate a site file and its models, offline."""
     import os
 
+    from edge_agent.analysis.doubts import about_settings
     from edge_agent.cli.plans import check_plans
     from edge_agent.history import folder
     from edge_agent.mqtt.link import check_credentials
@@ -53,6 +54,8 @@ def check_command(site_file: Path) -> None:
             note(f"{damage} The daemon will use the previous model, if there is one, and train again.")
     for line in plan_lines:
         click.echo(f"  {line}")
+    for doubt in about_settings(site):
+        note(doubt)
 
 
 @click.command("healthcheck")

@@ -161,7 +161,7 @@ class BusLink:
         just_connected = self._numbered and self._requests_sent == 1 and not self._settings.connect_wait
         may_need_wait = just_connected and not self._heard_at  # One that has answered before needs none.
         hint = " If it needs time after a connect, give the bus a `connect_wait`." if may_need_wait else ""
-        raise ReadError(Reason.TIMEOUT, f"Unit {unit} did not answer {span}.{hint}")
+        raise ReadError(Reason.TIMEOUT, f"Unit {unit} did not answer {span}. Check its power, cable and unit id.{hint}")
 
     def _receive(self, wire: Wire, timeout: float) -> bool:
         if received := wire.receive(timeout):
