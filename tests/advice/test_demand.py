@@ -286,7 +286,10 @@ def test_a_warning_that_is_wearing_off_says_so():
 
     detail = modelled(watching, MONDAY + 60, 5.0).alerts["peak_likely"]["detail"]
 
-    assert detail == "The chance of passing the limit of 40 kW by 01:15 has fallen to 4%. Demand is 5 kW."
+    assert detail == (
+        "The chance of passing the limit of 40 kW by 01:15 has fallen to 4%. Demand is 5 kW. "
+        "If it stays so, this warning ends soon."
+    )
 
 
 def test_peak_imminent_says_what_to_shed_until_it_is_too_late():

@@ -59,7 +59,7 @@ def test_init_never_overwrites(tmp_path):
 
 def test_check_and_probe_point_out_likely_mistakes(tcp, site_file):
     """Cents, W and a mistyped default name are valid, but seldom meant."""
-    tcp.units[1] = {0: 42_000, 1: 42}
+    tcp.set(1, "holding", 0, [42_000, 42])
     keys = 'table = "holding", type = "uint16", address = '
     tariff = '[tariff]\nmeter = "power_kw"\ncurrency = "EUR"\nlimit = {}\nprice = {}\n'
 

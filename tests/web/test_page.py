@@ -239,7 +239,7 @@ def test_sensors_and_checks(site, phone):
     assert f"Crop weight {weight:.0f} g Measured now and then Last read 10 Feb, 12:00" in sensors
     assert not phone.text(".faulty")
 
-    checks = phone.open(site["new"].url).tap("can't tell").text(".checks")
+    checks = phone.open(site["new"].url).tap("too little data").text(".checks")
     assert "Unexpected power use There is no model of the demand yet. Can't tell" in checks
 
 

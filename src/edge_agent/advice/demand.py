@@ -138,6 +138,7 @@ class DemandWatch:
             by = format_clock(block.end + LOOK_AHEAD, self._zone)
             verb = "is" if chance >= self._warn_at else "has fallen to"
             detail = f"The chance of passing {limit} by {by} {verb} {chance:.0%}. Demand is {_kw(projection.present)}."
+            detail += " If it stays so, this warning ends soon." * (chance < PEAK_TIMING.calm * self._warn_at)
         return self._likely.alert(detail, unknown)
 
     def _explain(self, peak: PlannedPeak) -> Alert:

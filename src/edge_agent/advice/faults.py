@@ -35,7 +35,8 @@ class DeadSensors:
             self._suspects[name].update(now, name in overdue, unnoticed)
         self._suspects.keep_only(missing | (watched & self._suspects.raised().keys()))
         if dead := self._suspects.raised():
-            reasons = ", ".join(f"{name} ({frame.missing.get(name, 'recovering')})" for name in sorted(dead))
+            why = {name: frame.missing.get(name, "just back") for name in sorted(dead)}
+            reasons = ", ".join(f"{name} ({each}{' at one value' * (each == 'frozen')})" for name, each in why.items())
             return {**active(min(dead.values()), f"No reading from {reasons}."), "sensors": sorted(dead)}
         if unseen := sorted(missing - self._seen):
             return {**cannot_tell("Waiting for a first reading."), "sensors": unseen}

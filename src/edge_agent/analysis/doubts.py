@@ -14,7 +14,7 @@ _TIMES_THE_LIMIT = 10
 
 def about_settings(site: Site) -> Iterator[str]:
     if tariff := site.tariff:
-        for part in tariff, *tariff.periods:
+        for part in tariff.parts:
             has_cents = tariff.currency.upper() in _CURRENCIES_WITH_CENTS
             if has_cents and isinstance(part.price, float) and part.price > _MOST_FOR_A_KWH:
                 yield f"tariff: A kWh costs {part.price:g} {tariff.currency}. For cents, write {part.price / 100:g}."

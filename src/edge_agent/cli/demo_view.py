@@ -17,11 +17,12 @@ BAR_WIDTH = 12
 
 def line(received: Messages) -> str:
     """One tick in one line, for output that is not a terminal."""
-    readings, now = received["readings"], received["energy/now"]
+    readings, now, today = received["readings"], received["energy/now"], received["cost"]["today"]
     missing = ", ".join(f"{name} ({reason})" for name, reason in _faults(readings).items()) or "nothing"
     shed = ", ".join(each["load"] for each in received["demand"]["shed"] or ()) or "nothing"
     return (
-        f"{now['time']} simulated  metered {readings['values']['power_kw']:5.2f} kW  interval {now['interval']}  "
+        f"{now['time']} simulated  metered {readings['values']['power_kw']:5.2f} kW  "
+        f"today {today['cost'] or 0:5.2f} EUR  interval {now['interval']}  "
         f"posterior {' '.join(f'{p:.2f}' for p in now['posterior'])}  missing: {missing}  shed: {shed}"
     )
 
@@ -83,7 +84,8 @@ def _loads(received: Messages) -> RenderableType:
     rest = {name: load["kw"] for name, load in message["loads"].items() if name not in lit.LAMP_KW and load["kw"]}
     also = ", ".join(f"{name} {_figure(kw)}" for name, kw in (rest | {"other": message["other_kw"]}).items())
     block = f"This block is heading for {_figure(demand['projected_kw'])} kW. The limit is {demand['limit_kw']:g} kW."
-    return Group(table, Text(f"Also, in kW: {also}", "dim"), block)
+    cost = f"Today has cost {received['cost']['today']['cost'] or 0:.2f} EUR."
+    return Group(table, Text(f"Also, in kW: {also}", "dim"), f"{block} {cost}")
 
 
 def _advice(load: Mapping[str, Any]) -> Text:

@@ -122,7 +122,7 @@ class TariffSettings(Section):
 
     @property
     def has_limit(self) -> bool:
-        return any(part.limit for part in self._parts)
+        return any(part.limit for part in self.parts)
 
     @property
     def most_allowed(self) -> float:
@@ -132,16 +132,16 @@ class TariffSettings(Section):
 
     @property
     def has_prices(self) -> bool:
-        return self.demand_charge is not None or any(part.price is not None for part in self._parts)
+        return self.demand_charge is not None or any(part.price is not None for part in self.parts)
 
     @property
     def price_plans(self) -> list[str]:
         """The plans that its prices name."""
-        prices = (price for part in self._parts for price in (part.price, part.export_price))
+        prices = (price for part in self.parts for price in (part.price, part.export_price))
         return list(dict.fromkeys(price for price in prices if isinstance(price, str)))
 
     @property
-    def _parts(self) -> "tuple[Self | Period, ...]":
+    def parts(self) -> "tuple[Self | Period, ...]":
         return (self, *self.periods)
 
     def without_prices(self) -> Self:

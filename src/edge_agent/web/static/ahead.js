@@ -24,10 +24,11 @@ function dayTotals(page, model, day) {
   );
 }
 
-function remarks(page, { curve }) {
+function remarks(page, { curve, targets }) {
   const gaps = Object.entries(curve.unplanned).map(([name, [[start]]]) => `${page.label(name)} has no plan from ${page.clock.moment(start)}.`);
-  const unlearned = curve.missing.filter((name) => !curve.unplanned[name]).map((name) => page.label(name));
-  return [caution(...gaps, unlearned.length && `It can't tell yet what ${list(unlearned)} will do.`), cautions(page, [{ ...curve, missing: [] }])];
+  const silent = curve.missing.filter((name) => targets.includes(name));
+  const unlearned = curve.missing.filter((name) => !curve.unplanned[name] && !silent.includes(name)).map((name) => page.label(name));
+  return [caution(...gaps, unlearned.length && `It can't tell yet what ${list(unlearned)} will do.`), cautions(page, [{ ...curve, missing: silent }])];
 }
 
 /** For the first view. */

@@ -32,12 +32,13 @@ function meter(page) {
 }
 
 function advice(page) {
-  const { headroom_kw: room, shed, savable, block_end, limit_kw: limit } = page.demand;
+  const { headroom_kw: room, shed, savable, block_end, limit_kw: limit, projected_kw: projected } = page.demand;
   const say = (tone, title, ...rest) => element(`.advice.${tone}`, element("b", title), rest);
   const isLost = savable === false && note(`This ${page.blockName} will pass the limit even so, but its peak will be lower.`);
   if (shed?.length) {
     const loads = shed.map(({ load, kw: draw }) => (draw == null ? page.label(load) : `${page.label(load)} (${kw(draw)})`));
-    return say("danger", `Switch off ${list(loads, Infinity)}`, isLost);
+    const isClose = projected != null && projected <= limit && note("The limit is so close that one more device could pass it.");
+    return say("danger", `Switch off ${list(loads, Infinity)}`, isLost, isClose);
   }
   if (room == null || limit == null) return null;
   if (room < 0) return say("danger", isLost ? "Switch off what you can" : `Switch off ${kw(-room)} now`, isLost);
@@ -87,8 +88,8 @@ function loadsCard(page) {
       other != null && draw("Everything else", other, "quiet"),
     ),
     named(({ level, kw }) => level > 0 && kw == null, "On, with kW not known yet"),
-    named(({ level, fits }) => level === 0 && hasLimit && fits, "Off, with room to start"),
-    named(({ level, fits }) => level === 0 && hasLimit && fits === false, "Off, with no room now"),
+    named(({ level, fits }) => level === 0 && hasLimit && fits, "Off, and may start"),
+    named(({ level, fits }) => level === 0 && hasLimit && fits === false, "Off, and should wait to keep under the limit"),
     named(({ level, fits }) => level === 0 && (!hasLimit || fits == null), "Off"),
     named(({ level }) => level == null, "No reading"),
   );
@@ -98,8 +99,8 @@ function costCard(page) {
   const { today, month, currency, detail } = page.messages.cost ?? {};
   // With prices, the peak is the one that the demand charge and the statement use.
   const [peak, start] = month?.start ? [month.peak_kw, month.peak_start] : [page.demand.billed_peak_kw, page.demand.billed_peak_start];
-  const spent = (name, { cost, kwh }) =>
-    cost != null ? total(name, money(cost), currency, kwh != null && `${number(kwh)} kWh`) : kwh != null ? total(name, number(kwh), "kWh", "No price is known") : total(name, "Not known");
+  const spent = (name, { cost, kwh, demand_charge: charge }) =>
+    cost != null ? total(name, money(cost + (charge ?? 0)), currency, kwh != null && `${number(kwh)} kWh`) : kwh != null ? total(name, number(kwh), "kWh", "No price is known") : total(name, "Not known");
   const highest = peak == null ? ["None yet", null, `It needs one whole ${page.blockName}`] : [power(peak), "kW", start && page.clock.moment(start)];
   return card(
     "cost",
@@ -109,7 +110,7 @@ function costCard(page) {
       ".totals",
       month && [spent("Today", today), spent("This month", month)],
       total("Peak this month", ...highest),
-      month?.demand_charge != null && total("Charge for the peak", money(month.demand_charge), currency),
+      month?.demand_charge != null && total("Charge for the peak", money(month.demand_charge), currency, "Part of this month's cost"),
     ),
     note(detail),
     element(".links", more("By day", "past", { span: "month" }), link("a.more", "statement.html", "Statement")),

@@ -8,7 +8,7 @@ const URGENT = ["peak_imminent", "load_fault", "meter_suspect"];
 const problem = (isUrgent, title, text, view) => ({ tone: isUrgent ? "danger" : "warning", title, text, view });
 
 /** It doesn't wait for the alert, which is slow on purpose. */
-function ofSensors(page) {
+function ofSensors(page, lacksMeter) {
   const { sources } = page.health;
   const all = Object.keys(page.values);
   const faulty = all.filter((name) => page.isFaulty(name));
@@ -18,16 +18,16 @@ function ofSensors(page) {
   const since = alert && `Since ${page.clock.moment(alert.since)}.`;
   const said = (...sentences) => sentences.filter(Boolean).join(" ");
   if (faulty.length === 1) {
-    return problem(alert || connection, `${page.label(faulty[0])} has no reading`, said(connection || `${page.whyMissing(faulty[0])}.`, since), "system");
+    return problem(alert || connection || lacksMeter, `${page.label(faulty[0])} has no reading`, said(connection || `${page.whyMissing(faulty[0])}.`, since), "system");
   }
   if (faulty.length) {
     const names = `${list(faulty.map((name) => page.label(name)), 2)}.`;
-    const isUrgent = alert || connection || faulty.length > all.length / 4;
+    const isUrgent = alert || connection || lacksMeter || faulty.length > all.length / 4;
     return problem(isUrgent, `${faulty.length} of ${all.length} sensors have no reading`, said(connection, names, since), "system");
   }
   if (alert) {
     const names = list(alert.sensors.map((name) => page.label(name)));
-    return problem(false, "A sensor has only just come back, or is still awaited", `${names}. The fault began on ${page.clock.moment(alert.since)}.`, "system");
+    return problem(false, "A sensor was silent, and is being watched", `${names}. The fault began on ${page.clock.moment(alert.since)}.`, "system");
   }
   return connection && problem(false, "A connection is down", connection, "system");
 }
@@ -60,7 +60,10 @@ export function problems(page) {
   const alerts = page.alerts
     .filter(({ name, state }) => state === "active" && !covered.includes(name))
     .map((alert) => ofAlert(page, alert));
-  const found = [alerts, ofSensors(page), ofGateway(page)].flat(2).filter(Boolean);
+  // Without the meter, the alerts about it are only what was last known.
+  const lacksMeter = page.site.meter && page.isFaulty(page.site.meter);
+  const sensors = ofSensors(page, lacksMeter);
+  const found = [...(lacksMeter ? [sensors, alerts] : [alerts, sensors]), ofGateway(page)].flat(2).filter(Boolean);
   return found.sort((one, other) => (other.tone === "danger") - (one.tone === "danger"));
 }
 
@@ -82,7 +85,7 @@ export function verdictCard(page) {
   const isLearning = page.allModels.some(({ state }) => state !== "predicting");
   const unknown = page.alerts.filter(({ state }) => state === "unknown").length;
   const facts = [`${count(reading, "sensor")} reading, no alerts.`, awaited && `Waiting for ${awaited} more.`, isLearning && "It is still learning this site."];
-  const checks = unknown && more(`${unknown} of ${page.alerts.length} checks can't tell now`, "system", { at: "checks" });
+  const checks = unknown && more(`${unknown} of ${page.alerts.length} checks have too little data now`, "system", { at: "checks" });
   const title = reading ? "All is well" : "Waiting for readings";
   return element("section.card.wide.verdict.good", line("good", title, element("p", facts.filter(Boolean).join(" "), " ", checks)));
 }
