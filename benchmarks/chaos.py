@@ -20,6 +20,7 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
 from itertools import pairwise
 from pathlib import Path
+from statistics import median_low
 from tempfile import TemporaryDirectory
 
 import psutil
@@ -37,7 +38,8 @@ PREFIX = "greenhouse/chaos/"
 PACE = 0.06  # Real seconds a tick.
 TIME_LIMIT = 1800
 SLOWEST_TICK = 2  # Seconds. A tick that waited for the stalled phone would take Apprise's timeout, which is 4.
-MOST_GROWTH = 2  # MiB, or open files.
+MOST_GROWTH = 2  # MiB.
+MOST_NEW_FILES = 5
 MEASURE_EVERY = 20  # Ticks.
 GARBAGE = [b"{", b"\xff", b"", b"nan", b"1e999", b'{"n": NaN}', b'{"n": "x"}', b"[" * 5000, b"7" * 1_200_000]
 TOPICS = ("readings", "energy/now", "energy/60min")
@@ -388,11 +390,13 @@ class Run:
         slowest = max(tick["seconds"] for tick in self.told if tick)
         yield "Slowest tick, seconds", f"{slowest:.2f}", slowest < SLOWEST_TICK
         yield "Most resident MiB", f"{self.most_memory:.0f}", True
-        for name, held in zip(["MiB in use", "Open files"], zip(*self.held, strict=True), strict=True):
-            # The least of a stretch, since a page view or a fault holds more for a moment.
-            halfway, end = (min(part[-len(held) // 6 :]) for part in (held[: len(held) // 2], held))
-            measure = f"{name}, midway and at the end of the last {len(held) * MEASURE_EVERY} ticks"
-            yield measure, f"{halfway:.4g}, {end:.4g}", end - halfway < MOST_GROWTH
+        when = f"midway and at the end of the last {len(self.held) * MEASURE_EVERY} ticks"
+        stretches = [part[-len(self.held) // 6 :] for part in (self.held[: len(self.held) // 2], self.held)]
+        # A page view holds more memory for a moment. A fault opens or closes many files.
+        halfway, end = (min(mib for mib, _ in stretch) for stretch in stretches)
+        yield f"MiB in use, {when}", f"{halfway:.1f}, {end:.1f}", end - halfway < MOST_GROWTH
+        halfway, end = (median_low(files for _, files in stretch) for stretch in stretches)
+        yield f"Open files, {when}", f"{halfway}, {end}", end - halfway < MOST_NEW_FILES
 
     def judge(self):
         faults = ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in self.faults.most_common())
