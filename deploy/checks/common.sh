@@ -155,6 +155,10 @@ serves_page() {
     done
 }
 
+has_nothing_to_notify() {
+    next_message health | python3 -c 'import json, sys; sys.exit(json.load(sys.stdin)["outputs"]["notify"]["depth"])'
+}
+
 # The door is silent from the start, so the grower must hear of it once, however often the daemon starts.
 check_outputs() {
     local news='^A sensor gives no readings\. No reading from door'
@@ -162,5 +166,6 @@ check_outputs() {
     wait_for serves_registers
     wait_for serves_page
     wait_for grep -qi "$news" "$work/phone.log"
+    wait_for has_nothing_to_notify  # A daemon that is killed before it knows of the delivery sends it again.
     [[ $(grep -ci "$news ([^)]*)\." "$work/phone.log") == 1 ]] || fail "not notified exactly once: $(<"$work/phone.log")"
 }
