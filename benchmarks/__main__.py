@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-SIDE_BY_SIDE = ["frame", "engine", "hsic", "networks", "daemon"]
+SIDE_BY_SIDE = ["frame", "engine", "hsic", "networks", "commands", "daemon", "replay"]
 
 # A process each, so that one's imports and garbage don't weigh on the next.
 codes = [subprocess.call([sys.executable, "-m", f"benchmarks.{name}"]) for name in sys.argv[1:] or SIDE_BY_SIDE]
