@@ -107,6 +107,7 @@ def test_reprice_mends_a_month_and_the_imported_ones_before_it(greenhouse):
     repriced = greenhouse.statement("--month", "2025-03", "--reprice")
 
     assert not json.loads(repriced.stdout)["has_earlier_tariff"]
+    assert "such as imported ones" in repriced.stderr
     greenhouse.set("price = 0.3")
     assert greenhouse.prices() == [0.1, 0.1, 0.2, 0.3]
 
@@ -121,6 +122,18 @@ def test_a_month_keeps_a_price_plan_that_the_site_file_has_dropped(greenhouse):
     april = json.loads(greenhouse.statement("--month", "2025-04").stdout)
 
     assert april["cost"] == pytest.approx(0.5 * april["kwh"])
+
+
+def test_a_price_file_that_drops_its_past_changes_no_statement(greenhouse):
+    """The command reads the file itself, and must take it as the daemon does."""
+    greenhouse.set('price = "spot"', 'plans.spot.file = "spot.csv"')
+    with History(greenhouse.state) as history:
+        history.add_plan("spot", Version(0, np.array([APRIL, MAY]), np.array([0.5, np.nan])))
+    greenhouse.file.with_name("spot.csv").write_text("time,spot\n2025-04-01 00:00,0.5\n2025-04-15 00:00,\n")
+
+    april = json.loads(greenhouse.statement("--month", "2025-04", "--reprice").stdout)
+
+    assert (april["cost"], april["unpriced_hours"]) == (pytest.approx(0.5 * april["kwh"]), 0)
 
 
 def test_the_page_prices_each_day_of_a_week_by_its_own_month(greenhouse):

@@ -33,6 +33,10 @@ def statement_command(site_file: Path, month: str | None, out: Path | None, repr
     first = months.parse_month(month) if month else months.usual_month(site, now)
     if reprice:
         months.reprice(site, first, now)
+        note(
+            f"{month} now has the site file's whole tariff. "
+            "So do the months just before it that have none of their own, such as imported ones."
+        )
     found = months.month_statement(site, first, now, for_command=True)
     if out:
         with replacing(out) as stream:

@@ -12,7 +12,7 @@ from edge_agent.history.exclusions import ONLY_FOR_TRAINING
 from edge_agent.history.plans import Version
 from edge_agent.history.store import History
 from edge_agent.past.readings import FormerName, believed
-from edge_agent.plans.timeline import Plans
+from edge_agent.plans.timeline import Plans, keeping_past, merged
 from edge_agent.site import Site
 from edge_agent.table import Table
 from edge_agent.tariff.calendar import local_date
@@ -61,5 +61,5 @@ def read_prices(
     versions = {name: history.plan_versions(name, start) for name in billing.tariff.price_plans}
     for name, own in versions.items():
         if later and (version := later(name)):
-            own.append(version)
+            own.append(keeping_past(merged(own), version, end))
     return billing.prices(Plans(versions).table(start, end), readings, start, end)

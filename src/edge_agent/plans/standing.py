@@ -7,7 +7,7 @@ import numpy as np
 from edge_agent.core.payloads import PlanHealth
 from edge_agent.core.times import DAY, HOUR, format_clock, format_duration, format_time, midnight
 from edge_agent.history.plans import Version
-from edge_agent.plans.timeline import merged, news, since, values_at, withdrawal, without_repeats
+from edge_agent.plans.timeline import keeping_past, merged, news, since, withdrawal, without_repeats
 
 KEPT_IN_MEMORY = 35 * DAY
 ROWS_A_DAY = 100_000
@@ -23,13 +23,9 @@ class Standing:
         self._paid_until = -np.inf
 
     def take(self, version: Version, now: float, *, is_live: bool) -> bool:
-        """Returns whether it changed the plan. A past value is replaced only by another value."""
+        """Returns whether it changed the plan."""
         old = self._version
-        times = np.union1d(version.times, np.append(old.times, now))
-        times = times[times >= version.times[0]]
-        values = values_at(version, times)
-        values = np.where(np.isnan(values) & (times < now), values_at(old, times), values)
-        if new := news(old, without_repeats(Version(now, times, values))):
+        if new := news(old, keeping_past(old, version, now)):
             start = min(now - KEPT_IN_MEMORY, version.times[0])
             self._version = without_repeats(since(merged([old, new]), start))
         elif is_live and np.isfinite(old.received):

@@ -100,6 +100,15 @@ def since(version: Version, start: float) -> Version:
     return Version(version.received, times, values_at(version, times))
 
 
+def keeping_past(old: Version, new: Version, now: float) -> Version:
+    """`new`, but a past value is replaced only by another value. A source may drop the hours that are over."""
+    times = np.union1d(new.times, np.append(old.times, now))
+    times = times[times >= new.times[0]]
+    values = values_at(new, times)
+    values = np.where(np.isnan(values) & (times < now), values_at(old, times), values)
+    return without_repeats(Version(now, times, values))
+
+
 def news(old: Version, new: Version) -> Version | None:
     """The part of `new` from where it first differs from `old`, if it does."""
     times = np.union1d(old.times, new.times)
