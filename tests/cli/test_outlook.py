@@ -70,9 +70,23 @@ def test_what_if_counts_every_minute_of_a_load_with_no_plan(hours, span):
     asked = {"start": START + 10 * DAY + 1800, "hours": 24, "nameplates": {"heater": 6}}
     history = replace(history, columns={**history.columns, "heater": 0 * history.times})
 
-    changed = edge_agent.outlook(history, "power_kw", what_if=f"heater=on@{hours}", **asked)
+    with pytest.warns(UserWarning, match="no plan for heater"):
+        changed = edge_agent.outlook(history, "power_kw", what_if=f"heater=on@{hours}", **asked)
 
     assert changed.attrs["what_if"]["difference"]["kwh"] == pytest.approx(6 * span, abs=1e-3)
+
+
+def test_what_if_leaves_the_band_alone_where_a_load_was_off_anyway():
+    """Otherwise a new fit's own errors could raise the chance of a peak there."""
+    history, asked = TABLE.select([*LAMP_KW, "power_kw"]), {"start": START + 10 * DAY, "hours": 24}
+    ever_on = history.to_pandas()["lamps_east"].groupby(lambda time: time.hour).max().to_numpy() > 0
+
+    before = edge_agent.outlook(history, "power_kw", step="1h", **asked)
+    after = edge_agent.outlook(history, "power_kw", step="1h", what_if="lamps_east=off", **asked)
+
+    assert 0 < ever_on.sum() < 24
+    assert after[~ever_on].to_numpy() == pytest.approx(before[~ever_on].to_numpy(), abs=1e-3)
+    assert after["expected"].sum() < before["expected"].sum()
 
 
 def test_what_if_says_what_a_new_peak_adds_to_the_demand_charge(folder, tmp_path):
@@ -127,6 +141,7 @@ def test_a_start_on_the_local_clock_gives_an_index_on_it(folder):
         (["--what-if", "lamps_east=1@16-22", "--hours", 6], "outside the outlook"),
         (["--what-if", "side_vent=100"], "can't tell what side_vent does"),
         (["--what-if", "lamps_east=100@16-22"], "in the sensor's unit"),
+        (["--what-if", "lamps_east=-1"], "below 0"),
         (["--step", "7m"], "divides an hour"),
         (["--hours", "nan"], "at most 168"),
         (["--from", "2026-01-02"], "needs 3"),

@@ -34,7 +34,7 @@ def require_known(names: Iterable[str], known: Collection[str], noun: str) -> No
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that helps with an unknown name: the closest known one, or else the choices."""
-    choices = list(known)
+    choices = list(dict.fromkeys(known))
     by_lowercase = {choice.lower(): choice for choice in choices}
     if close := get_close_matches(name.lower(), by_lowercase, n=1):
         return f"Did you mean {by_lowercase[close[0]]!r}?"

@@ -25,7 +25,7 @@ def ahead(site: Site, workings: Workings, plans: Plans, now: float, query: Query
     loads = {
         name: draw
         for name, draw in workings.draws.items()
-        if (draw.kw or 0) > 0 and (draw.is_nameplate or set(draw.sensors) <= known)
+        if (draw.kw or 0) > 0 and set(draw.sensors) <= (site.all_sensors.keys() if draw.is_nameplate else known)
     }
 
     def shown(curve: Curve) -> Curve:

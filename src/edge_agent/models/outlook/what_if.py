@@ -18,7 +18,9 @@ from edge_agent.table import Table
 from edge_agent.tariff.calendar import in_hours
 from edge_agent.tariff.settings import parse_hours
 
-_CHANGE = re.compile(r"(?P<name>.+)=\s*(?P<value>[-+]?\d+(?:\.\d+)?|on|off)\s*(?:@(?P<hours>.*))?", re.IGNORECASE)
+_CHANGE = re.compile(r"(?P<name>.+)=\s*(?P<value>[-+]?\d+(?:\.\d+)?|on|off)[\s%]*(?:@(?P<hours>.*))?", re.IGNORECASE)
+_NO_MOVE = 0.02
+"""As a share of the largest move. A load that is switched off where it seldom runs leaves that step's band alone."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,10 @@ class PlanChange:
         return cls(match["name"].strip(), value, (0, DAY) if match["hours"] is None else parse_hours(match["hours"]))
 
     def at_full(self, draws: Draws) -> Self:
-        full = next((draw.full for draw in draws.values() if self.name in draw.sensors), 1)
+        draw = next((draw for draw in draws.values() if self.name in draw.sensors), None)
+        full = draw.full if draw else 1
+        if draw and self.value < 0:
+            raise UserError(f"{self.name} is a load, so its level can't be below 0. Write {self.name}=off.")
         if 0 < self.value <= 1 and full >= PERCENT:
             raise UserError(
                 f"{self.name} reads from 0 to {full:g}, so {self.value:g} is almost off. "
@@ -88,16 +93,16 @@ def what_if(
         held = changed.reshape(len(is_shift), -1)
         old, new = as_planned[name].reshape(held.shape), columns[name].reshape(held.shape)
         had_plan = ~before.missing.get(name, np.ones(len(is_shift), bool))
-        steps = (held & ((new != old) | ~had_plan[:, None])).any(axis=1)
         if name in after.rates:
             was = np.where(
                 had_plan[:, None] & ~np.isnan(old), after.rates[name] * old, after.usual_loads[name][:, None]
             )
-            expected = expected + np.where(held, after.rates[name] * new - was, 0).mean(axis=1)
-            is_shift &= had_plan | ~steps
-        elif steps.any() and after.missing[name][steps].all():
-            raise UserError(f"{name} has no plan around those hours. Change it for two hours or more.")
-        else:
+            move = np.where(held, after.rates[name] * new - was, 0).mean(axis=1)
+            expected = expected + move
+            is_shift &= had_plan | (np.abs(move) <= _NO_MOVE * np.abs(move).max())
+        elif (steps := (held & (new != old)).any(axis=1)).any():
+            if after.missing[name][steps].all():
+                raise UserError(f"{name} has no plan around those hours. Change it for two hours or more.")
             expected, is_shift = np.where(steps, np.nan, expected), is_shift & ~steps
     expected = np.where(np.isnan(expected), after.expected, expected)
     errors = np.where(is_shift, before.scenarios - before.expected, after.scenarios - after.expected)

@@ -89,7 +89,7 @@ function loadsCard(page) {
     ),
     named(({ level, kw }) => level > 0 && kw == null, "On, with kW not known yet"),
     named(({ level, fits }) => level === 0 && hasLimit && fits, "Off, and may start"),
-    named(({ level, fits }) => level === 0 && hasLimit && fits === false, "Off, and should wait to keep under the limit"),
+    named(({ level, fits }) => level === 0 && hasLimit && fits === false, "Off, and should wait for room or for its turn"),
     named(({ level, fits }) => level === 0 && (!hasLimit || fits == null), "Off"),
     named(({ level }) => level == null, "No reading"),
   );
