@@ -325,3 +325,15 @@ def test_a_unit_in_the_name_outlasts_a_rename(run, state, header, unit, per_kw):
 @pytest.mark.parametrize("header", ["Meter W", "price_per_kwh", "whole_site"])
 def test_a_name_that_states_no_unit_is_taken(run, header):
     assert run("import", "--rename", f"{header}=mains", header=header).exit_code == 0
+
+
+def test_an_interrupted_import_is_listed_as_far_as_it_came(tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with History(tmp_path) as history:
+        with pytest.raises(KeyboardInterrupt):
+            history.add(Table(QUARTERS, {"power_kw": KW}), interrupt)
+        stored, (listed,) = history.read(), history.imports()
+
+    assert stored.times[-1] <= listed.end < stored.times[-1] + HOUR < QUARTERS[-1]

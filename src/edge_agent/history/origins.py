@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edge_agent.core.times import DAY, MINUTE
 from edge_agent.history.packing import SLOTS, empty_slots, pack, pack_mask, unpack, unpack_mask
 from edge_agent.table import Floats, Mask
 
@@ -47,8 +48,12 @@ def add_import(
 
 
 def imports(db: sqlite3.Connection) -> list[Import]:
-    """Those of which something is left to undo."""
-    rows = db.execute("SELECT * FROM imports WHERE id IN (SELECT import_id FROM import_changes) ORDER BY id")
+    """Those of which something is left to undo. One that was interrupted ends with the last day that it stored."""
+    rows = db.execute(
+        "SELECT imports.id, time, source, sensors, start, min(stop, (max(day) + 1) * ? - ?) "
+        "FROM imports JOIN import_changes ON import_id = imports.id GROUP BY imports.id ORDER BY imports.id",
+        (DAY, MINUTE),
+    )
     return [Import(number, time, source, json.loads(names), *span) for number, time, source, names, *span in rows]
 
 
