@@ -82,6 +82,20 @@ def test_a_power_cut_does_not_turn_a_counter_back(site, tmp_path, step):
     assert counts[-1] == pytest.approx(6 * (table.times[-1] - START) // MINUTE * MINUTE / HOUR, abs=0.1)
 
 
+def test_a_reload_that_adds_a_load_keeps_what_was_learned(site):
+    """Already at the next tick, before the loads are learned again."""
+    table = lit.lit_greenhouse(8.01, step=5 * MINUTE).select(SENSORS)
+    with lock_step(site, table, START + 8 * DAY) as run:
+        (first, row), (second, _) = [*run.rows.each_row()][:2]
+        row |= {"heating_pump": 1}
+        before = run.tick(first, row).messages["loads"]["loads"]["heating_pump"]["kw"]
+        now = run.agent.site
+        run.agent.reload(now.model_copy(update={"loads": now.loads | {"air_heater": LoadSettings(shed=9)}}))
+        after = run.tick(second, row).messages["loads"]["loads"]["heating_pump"]["kw"]
+
+    assert after == before > 0
+
+
 def test_a_load_that_is_found_unaided_had_its_tags_from_the_start(site, learned):
     promised = {tag.name for tag in site_tags(site, {})}
     numbers = {tag.name: tag.number(learned.messages) for tag in learned.tags}

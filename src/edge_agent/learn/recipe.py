@@ -1,5 +1,6 @@
 """How to train a model. A site's [models.NAME], `train`'s options and the library's keywords are all this."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
@@ -60,6 +61,10 @@ class Recipe(Section):
     def training_settings(self) -> dict[str, Any]:
         """The settings as they were given, to train another model with."""
         return self.model_dump(mode="json", exclude_unset=True, exclude={"file"})
+
+    def is_served_by(self, trained_with: Mapping[str, Any]) -> bool:
+        """Whether a model with these settings may answer until one with the recipe's own is trained."""
+        return trained_with == self.as_json()
 
     def as_json(self) -> dict[str, Any]:
         """The settings that differ from the defaults."""

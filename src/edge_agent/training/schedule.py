@@ -74,7 +74,7 @@ class TrainingSchedule:
             if state.damage:
                 log.error("stored model is unusable, and will be trained again", model=name, error=state.damage)
                 state.last = None
-            if model and model.card.recipe == state.job.recipe.as_json():  # The site file may have changed since.
+            if model and state.job.recipe.is_served_by(model.card.recipe):  # The site file may have changed since.
                 state.model = model
                 self._adopt(name, model)
 

@@ -1,5 +1,8 @@
 """What the load model is trained for."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from pydantic import Field
 
 from edge_agent.core.times import DAY, HOUR
@@ -18,6 +21,10 @@ class LoadRecipe(Recipe):
     """The meter's kWh counter, which explains nothing."""
     loads: dict[str, float | None] = Field(default_factory=dict)
     """The sensors that the site file calls loads, with their full levels where known."""
+
+    def is_served_by(self, trained_with: Mapping[str, Any]) -> bool:
+        """A new load changes nothing that was learned of the others, and a peak can't wait for the training."""
+        return trained_with.get("target") == [*self.target]
 
 
 RECIPE = LoadRecipe
