@@ -103,7 +103,7 @@ class Run:
         self.site = ChaosSite(folder, self.link.port, devices, phone)
         self.time, self.times = FIRST_TIME, {}  # The number of each tick, by its stamp.
         self.clock_error = 0
-        self.faults, self.most_memory = Counter(), 0
+        self.faults, self.resident = Counter(), []
         self.held = []  # The present process's MiB and open files.
         self.served = []  # Each tick's true values.
         self.silences = Counter()  # The long ones, by whether the alert named the unit's sensors.
@@ -177,7 +177,7 @@ class Run:
 
     def measure(self):
         """glibc keeps up to 20 MiB of freed memory, which would hide a leak or look like one. So that goes first."""
-        self.most_memory = max(self.most_memory, self.daemon.memory_info().rss / 2**20)
+        self.resident.append(self.daemon.memory_info().rss / 2**20)
         if len(self.times) % MEASURE_EVERY == 0:
             self.ask("release")
             self.held.append((self.daemon.memory_info().rss / 2**20, self.daemon.num_fds()))
@@ -389,7 +389,12 @@ class Run:
         yield "Exceptions in the log", f"{len(logged)}: {logged[0]}" if logged else 0, not logged
         slowest = max(tick["seconds"] for tick in self.told if tick)
         yield "Slowest tick, seconds", f"{slowest:.2f}", slowest < SLOWEST_TICK
-        yield "Most resident MiB", f"{self.most_memory:.0f}", True
+        halfway, end = self.resident[-len(self.held) * MEASURE_EVERY // 2], self.resident[-1]
+        yield (
+            "Resident MiB: the most, midway and at the end",
+            f"{max(self.resident):.0f}, {halfway:.1f}, {end:.1f}",
+            True,
+        )
         when = f"midway and at the end of the last {len(self.held) * MEASURE_EVERY} ticks"
         stretches = [part[-len(self.held) // 6 :] for part in (self.held[: len(self.held) // 2], self.held)]
         # A page view holds more memory for a moment. A fault opens or closes many files.
