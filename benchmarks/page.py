@@ -55,6 +55,7 @@ def others_ms(run, rows, path):
 
     (client := threading.Thread(target=ask)).start()
     for _, (at, _) in zip(range(TICKS), rows, strict=False):
+        run.agent.models.wait_for_learner()  # Here it trains in a thread, and on a site in another process.
         time.sleep(0.03)
         run.clock.advance(at - run.clock.time())
         began = time.process_time() - time.thread_time()
