@@ -56,13 +56,11 @@ def evaluate(
 ) -> "Evaluation":
     """Train on the earlier days, and score on the later ones beside the baselines. A `limit` tests the peak warning."""
     from edge_agent.analysis import evaluation
-    from edge_agent.core.settings import validate
     from edge_agent.models import kinds
-    from edge_agent.tariff.settings import TariffSettings
+    from edge_agent.tariff.settings import with_options
 
     recipe = kinds.make_recipe(target=target, **settings)
-    meter = recipe.required_columns()[0]
-    tariff = None if limit is None else validate(TariffSettings, {"meter": meter, "limit": limit})
+    tariff = with_options(None, recipe.required_columns()[0], limit=limit)
     return evaluation.evaluate(_table(data, timezone, recipe), recipe, test_from, day=day, tariff=tariff)
 
 
